@@ -1,0 +1,93 @@
+"""What each command does."""
+
+import json
+import re
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from gaitway import runs
+from gaitway.cli.progress import progress_display
+from gaitway.cli.show import describe_task
+from gaitway.config import parse_assignments
+from gaitway.errors import InputError
+from gaitway.runs import Run, RunConfig
+
+_FLAG_PATHS = {
+    "robot": "robot.file",
+    "num_envs": "agent.num_envs",
+    "iterations": "agent.iterations",
+    "seed": "seed",
+    "sim_device": "sim_device",
+    "rl_device": "rl_device",
+}
+
+
+def run_show(args: Namespace) -> None:
+    print(describe_task(_config_of(args)))
+
+
+def run_train(args: Namespace) -> None:
+    config = _config_of(args)
+    label = re.sub(r"[^\w-]", "-", config.name.rpartition(":")[2])
+    path = args.out or Path("runs") / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+    with progress_display(f"Training {config.name} in {path}") as watch:
+        run = runs.train(config, path, watch)
+    _finish(run)
+
+
+def run_resume(args: Namespace) -> None:
+    run = Run(args.run)
+    with progress_display(f"Resuming {run.path}") as watch:
+        runs.resume(
+            run, args.iterations, watch, sim_device=args.sim_device, rl_device=args.rl_device
+        )
+    _finish(run)
+
+
+def run_export(args: Namespace) -> None:
+    print(f"Wrote {runs.export(Run(args.run))}", flush=True)
+
+
+def run_eval(args: Namespace) -> None:
+    result = runs.evaluate(Run(args.run))
+    print(json.dumps(result) if args.json else _verdict(result))
+
+
+def _finish(run: Run) -> None:
+    print(f"Wrote {runs.export(run)}", flush=True)
+    result = runs.evaluate(run)
+    run.write_json(run.eval_file, result)
+    print(_verdict(result))
+    if not result["passed"]:
+        more = 2 * run.config().agent.iterations
+        print(f"To train for longer: gaitway resume {run.path} --iterations {more}")
+
+
+def _config_of(args: Namespace) -> RunConfig:
+    """The task, then the config file's settings, then the command line's."""
+    words = list(args.words)
+    name = words.pop(0) if words and not re.match(r"[\w.\-]+=", words[0]) else None
+    overrides: dict[str, Any] = dict(parse_assignments(words))
+    for flag, path in _FLAG_PATHS.items():
+        value = getattr(args, flag, None)
+        if value is None:
+            continue
+        if path in overrides and overrides[path].text != str(value):
+            raise InputError(
+                f"{path}: is given twice, as {overrides[path].text} "
+                f"and as --{flag.replace('_', '-')} {value}"
+            )
+        overrides[path] = value
+    return RunConfig.of(name, args.config).changed(overrides)
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    figures = {name: value for name, value in result.items() if name != "passed"}
+    width = max(map(len, figures))
+    lines = [
+        f"  {name:{width}}  {f'{value:.4g}' if isinstance(value, float) else value}"
+        for name, value in figures.items()
+    ]
+    return "\n".join([*lines, "PASSED" if result["passed"] else "NOT PASSED"])

@@ -1,0 +1,102 @@
+"""Arguments in, an exit code out. Nothing heavy is imported until a command needs it."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from gaitway.errors import GaitwayError, InputError
+from gaitway.signals import Interrupted
+from gaitway.tasks.registry import entries
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gaitway",
+        description="Train a robot's policy, and export it as one ONNX controller.",
+        epilog="Exit codes: 0 done, 1 failed, 2 bad input, 130 and 143 interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=f"gaitway {version('gaitway')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    command("list", "List the tasks.")
+    show = command("show", "Print every setting of a task, its spaces and its joints.")
+    train = command("train", "Train a task, export its controller, and evaluate that.")
+    resume = command("resume", "Go on with a run from its checkpoint, then export and evaluate.")
+    evaluate = command("eval", "Evaluate a run's policy.onnx.")
+    export = command("export", "Write a run's policy.onnx from its checkpoint.")
+
+    for sub in show, train:
+        sub.add_argument(
+            "words",
+            nargs="*",
+            metavar="TASK [PATH=VALUE]",
+            help="a name, module:function or file.py:function; then settings to change",
+        )
+        sub.add_argument("--robot", type=Path, metavar="FILE", help="an MJCF file (robot.file)")
+        sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")
+    train.add_argument("--out", type=Path, metavar="RUN", help="default: runs/TASK-DATE-TIME")
+    train.add_argument("--library", choices=["gaitway"], help="whose learner to use")
+    train.add_argument("--algo", choices=["ppo"], help="which algorithm to use")
+    train.add_argument("--num-envs", type=int, metavar="N", help="agent.num_envs")
+    train.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    for sub in resume, evaluate, export:
+        sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+    for sub in train, resume:
+        sub.add_argument("--iterations", type=int, metavar="N", help="the total to reach")
+        sub.add_argument("--sim-device", metavar="D", help="for the env; default: cpu")
+        sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    args, rest = parser.parse_known_args(argv)
+    # Settings may come after flags too, which argparse does not allow with subcommands.
+    if rest and (not hasattr(args, "words") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.words += rest
+    if args.command == "list":
+        _list_tasks()
+        return 0
+
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        from gaitway.cli import commands
+
+        if str(Path.cwd()) not in sys.path:  # for `module:function`, as under `python -m`
+            sys.path.append(str(Path.cwd()))
+        getattr(commands, f"run_{args.command}")(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `gaitway show velocity | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (GaitwayError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as interrupt:
+        print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
+        return 128 + getattr(interrupt, "number", signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise Interrupted(number)
+
+
+def _list_tasks() -> None:
+    rows = [("TASK", "TUNED FOR", "")]
+    rows += [(name, ", ".join(e.tuned_for) or "-", e.summary) for name, e in entries().items()]
+    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
+    for name, libraries, summary in rows:
+        print(f"{name:{widths[0]}}  {libraries:{widths[1]}}  {summary}".rstrip())

@@ -1,0 +1,31 @@
+"""Where tensors live, and how many threads work on them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gaitway.errors import InputError
+
+
+def find_device(name: str | torch.device) -> torch.device:
+    """The device called `name`, with its index filled in. An absent one is an error."""
+    gpus = torch.cuda.device_count()
+    present = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
+    wanted = str(name)
+    if wanted == "cuda" and gpus:
+        wanted = f"cuda:{torch.cuda.current_device()}"
+    if wanted not in present:
+        raise InputError(f'device "{name}" is not available. Devices here: {", ".join(present)}.')
+    return torch.device(wanted)
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Keep torch off its thread pool, whose idle workers spin on the cores that physics needs."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,383 @@
+"""The base class of hand-written envs. Its `step` is where the contract is kept."""
+
+import logging
+import math
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from gaitway.env.contract import Env, Observations, Rows, Step
+from gaitway.env.devices import find_device
+from gaitway.env.random import RowRandom
+from gaitway.env.state import State
+from gaitway.env.statistics import EpisodeStatistics
+from gaitway.env.timing import steps_in
+from gaitway.env.tree import leaves, tree_map
+from gaitway.errors import InputError
+from gaitway.rows import maybe_any, put
+
+logger = logging.getLogger("gaitway")
+
+_MOST_WARNINGS = 10
+
+
+class _OpenedAfterInit(ABCMeta):
+    """Opens an env once its subclass's `__init__` has returned."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        env = super().__call__(*args, **kwargs)
+        env._open()
+        return env
+
+
+class DirectEnv(Env, metaclass=_OpenedAfterInit):
+    """An env written as a few methods over whole batches.
+
+    Keep state in `buffer`s, draw from `random`, and write `start`, `advance`, `observe` and
+    `rewards`. Resets, final observations, time limits, divergence, statistics and saving follow.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        device: str | torch.device,
+        seed: int,
+        *,
+        control_dt: float,
+        episode_seconds: float,
+        action_space: spaces.Space[Any] | None,
+        is_finite_horizon: bool = False,
+    ) -> None:
+        if not isinstance(num_envs, int) or num_envs < 1:
+            raise InputError(f"num_envs: must be a whole number above 0, not {num_envs!r}")
+        if not control_dt > 0:
+            raise InputError(f"control_dt: must be above 0, not {control_dt}")
+        self.registered = State()
+        self.num_envs = num_envs
+        self.device = find_device(device)
+        self.step_dt = control_dt
+        self.max_episode_length = steps_in(episode_seconds, control_dt, "episode_seconds")
+        self.is_finite_horizon = is_finite_horizon
+        self.all_rows = torch.ones(num_envs, dtype=torch.bool, device=self.device)
+        self.random = RowRandom(self.buffer("random", dtype=torch.int64, lasting=True))
+        self.random.seed(seed, self.all_rows)
+        self.episode_length_buf = self.buffer("episode_length", dtype=torch.int64)
+        self.steps = self.registered.add_shared("steps", torch.tensor(0, device=self.device))
+        """Steps taken since the env was made, for curricula."""
+        self._bad_start = self.buffer("bad_start")
+        self._seed = seed
+        self._warnings = 0
+        self._closed = False
+        if action_space is not None:
+            self.set_action_space(action_space)
+
+    @abstractmethod
+    def start(self, mask: Tensor) -> None:
+        """Give the rows in `mask` their start state. Their buffers have just been cleared."""
+
+    @abstractmethod
+    def advance(self, action: Tensor) -> None:
+        """Simulate one control step. `action` is finite and inside the action space."""
+
+    @abstractmethod
+    def observe(self) -> Observations:
+        """The observation groups of the present state. It must change nothing."""
+
+    @abstractmethod
+    def rewards(self) -> dict[str, Tensor]:
+        """The step's reward in named parts, each of shape (num_envs,)."""
+
+    def terminations(self) -> dict[str, Tensor]:
+        """Named masks of the rows that have failed or finished. The time limit is not one."""
+        return {}
+
+    def metrics(self) -> dict[str, Tensor]:
+        """Named measurements, each of shape (num_envs,), to average over episodes."""
+        return {}
+
+    def faults(self) -> dict[str, Tensor]:
+        """Named masks of rows that diverged in a way that no observation or reward shows."""
+        return {}
+
+    def prepare(self) -> None:
+        """Change what the next step depends on, such as a goal: after rewards, before `observe`."""
+
+    def review(self, ended: Tensor) -> None:
+        """Look at every step's outcome before the `ended` rows are reset, as a curriculum does."""
+
+    def restored(self) -> None:
+        """Refresh whatever is derived from buffers, after they were loaded or copied."""
+
+    def buffer(
+        self,
+        name: str,
+        *shape: int,
+        dtype: torch.dtype = torch.float32,
+        fill: float = 0,
+        lasting: bool = False,
+    ) -> Tensor:
+        """New state of shape (num_envs, *shape), to write in place. It is saved with the env.
+
+        A reset sets a row back to `fill`, unless the buffer is `lasting`.
+        """
+        # Rows are the fastest axis in memory: torch vectorises along it, and not across 3 columns.
+        tensor = torch.full((*shape, self.num_envs), fill, dtype=dtype, device=self.device)
+        return self.adopt(name, tensor.movedim(-1, 0), None if lasting else fill)
+
+    def adopt(self, name: str, tensor: Tensor, fill: float | None = None) -> Tensor:
+        """Make a buffer of a tensor that exists, such as a view of a simulator's memory."""
+        return self.registered.add_rows(name, tensor, fill)
+
+    def set_action_space(self, space: spaces.Space[Any]) -> None:
+        """For an env that does not know its action space until it is partly built."""
+        if space.shape is None:
+            raise InputError(f"action_space: {space} is not a Box, Discrete or MultiDiscrete")
+        self.single_action_space = space
+        self.action_bounds: list[Tensor] | None = None
+        if isinstance(space, spaces.Box):
+            self.action_bounds = [self.tensor(bound) for bound in (space.low, space.high)]
+        dtype = torch.float32 if self.action_bounds else torch.int64
+        self.action = self.buffer("action", *space.shape, dtype=dtype)
+        """This step's action, inside the action space. Zero at the start of an episode."""
+        self.previous_action = self.buffer("previous_action", *space.shape, dtype=dtype)
+
+    def tensor(self, values: Any) -> Tensor:
+        """A float32 constant on the env's device."""
+        return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.device)
+
+    def step(self, action: Tensor) -> Step:
+        self._require_open()
+        action = self._take(action)
+        self.steps += 1
+        self.episode_length_buf += 1
+        self.random.next_step()
+        self._call("advance", self.action)
+        failures = self._call("terminations")
+        rewards = self._lines(self._call("rewards")).mul_(self.reward_weights)
+        metrics = self._lines(self._call("metrics"))
+        self._call("prepare")
+        observations = self._call("observe")
+
+        diverged = self._find_diverged(action, rewards, metrics, observations)
+        if maybe_any(diverged):
+            rewards.masked_fill_(diverged, 0)
+            metrics.masked_fill_(diverged, 0)
+            failures = {name: failed & ~diverged for name, failed in failures.items()}
+            # The last sound observation stands in as the final one.
+            tree_map(lambda kept, new: put(kept, ~diverged, new), self._observations, observations)
+        else:
+            tree_map(Tensor.copy_, self._observations, observations)
+
+        terminated = diverged.clone()
+        for failed in failures.values():
+            terminated |= failed
+        time_out = (self.episode_length_buf >= self.max_episode_length) & ~terminated
+        ended = terminated | time_out
+        reward = rewards.sum(0)
+        returns, lengths = self.statistics.add_step(reward, rewards, metrics)
+        extras = {
+            "final_obs": self.get_observations(),
+            "diverged": diverged,
+            "episode_return": returns,
+            "episode_length": lengths,
+        }
+        self._call("review", ended)
+        if maybe_any(ended):
+            self.statistics.end(ended, torch.stack([*failures.values(), time_out, diverged]))
+            self._restart(ended)
+        if self.is_finite_horizon:
+            terminated, time_out = ended, torch.zeros_like(ended)
+        return self.get_observations(), reward, terminated, time_out, extras
+
+    def reset(
+        self, seed: int | None = None, env_ids: Rows | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        self._require_open()
+        mask = self.all_rows
+        if env_ids is not None:
+            mask = torch.zeros_like(mask)
+            mask[env_ids.to(self.device) if isinstance(env_ids, Tensor) else list(env_ids)] = True
+        if seed is not None:
+            self.random.seed(seed, mask)
+        self._restart(mask)
+        return self.get_observations(), {}
+
+    def get_observations(self) -> Observations:
+        return tree_map(Tensor.clone, self._observations)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.registered.save()
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.registered.load(state)
+        self.restored()
+
+    def copy_rows(self, source: Rows) -> None:
+        source = torch.as_tensor(source, device=self.device)
+        if source.shape != (self.num_envs,) or source.dtype == torch.bool:
+            raise InputError(f"copy_rows needs one row index for each of the {self.num_envs} envs")
+        self.registered.copy_rows(source)
+        self.restored()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = self.__dict__.get(name)
+        if isinstance(old, Tensor) and value is not old and self.registered.holds(old):
+            if name != "episode_length_buf":  # which learners assign, to stagger episodes
+                raise AttributeError(
+                    f"{name} is a buffer, and a new tensor would not be reset or saved. "
+                    f"Write into it: self.{name}[:] = ..."
+                )
+            value = old.copy_(value)
+        super().__setattr__(name, value)
+
+    def _open(self) -> None:
+        """Run each hook once to learn its names and shapes, then start the first episodes."""
+        self._call("start", self.all_rows)
+        observations = self._call("observe")
+        if not isinstance(observations, dict) or "policy" not in observations:
+            raise InputError('observations: there must be a group called "policy"')
+        for path, value in leaves(observations, "observations"):
+            if value.shape[:1] != (self.num_envs,):
+                raise InputError(f"{path}: has shape {tuple(value.shape)}, not one row per env")
+        self._observations = tree_map(_storage_for, observations)
+        for path, value in leaves(self._observations, "observations"):
+            self.registered.add_rows(path, value)
+        self.single_observation_space = _space_of(self._observations)
+
+        self._names = {hook: self._probe(hook) for hook in ("rewards", "metrics", "terminations")}
+        if not hasattr(self, "reward_weights"):
+            self.reward_weights = torch.ones(len(self._names["rewards"]), 1, device=self.device)
+        self.statistics = EpisodeStatistics(
+            self.registered,
+            self.num_envs,
+            self.device,
+            self._names["rewards"],
+            self._names["metrics"],
+            [*self._names["terminations"], "time_out", "diverged"],
+        )
+        self._call("review", ~self.all_rows)
+        self.reset(self._seed)
+
+    def _probe(self, hook: str) -> list[str]:
+        values = self._call(hook)
+        if not isinstance(values, dict):
+            raise InputError(f"{hook}() must return a dict of tensors by name")
+        for name, value in values.items():
+            if not isinstance(value, Tensor) or value.shape != (self.num_envs,):
+                found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
+                raise InputError(f"{hook}.{name}: must give shape (num_envs,), not {found}")
+            if hook == "terminations" and value.dtype != torch.bool:
+                raise InputError(f"{hook}.{name}: must give booleans, not {value.dtype}")
+            if hook == "terminations" and name in ("time_out", "diverged"):
+                raise InputError(f"{hook}.{name}: the env itself ends episodes under this name")
+        return list(values)
+
+    def _call(self, hook: str, *args: Tensor) -> Any:
+        self.random.begin(hook)
+        return getattr(self, hook)(*args)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("the env is closed")
+
+    def _take(self, action: Tensor) -> Tensor:
+        """Store a safe copy of `action`, and return it as it was given."""
+        action = torch.as_tensor(action, device=self.device).detach()
+        if action.shape != self.action.shape:
+            raise InputError(
+                f"action: has shape {tuple(action.shape)}, not {tuple(self.action.shape)}"
+            )
+        self.previous_action.copy_(self.action)
+        self.action.copy_(action)
+        if self.action_bounds:
+            self.action.nan_to_num_(0, 0, 0).clamp_(*self.action_bounds)
+        return action
+
+    def _lines(self, values: dict[str, Tensor]) -> Tensor:
+        if not values:
+            return torch.zeros(0, self.num_envs, device=self.device)
+        return torch.stack(list(values.values())).float()
+
+    def _restart(self, mask: Tensor) -> None:
+        self.registered.clear(mask)
+        self.random.next_episode(mask)
+        self._call("start", mask)
+        observations = self._call("observe")
+        tree_map(lambda kept, new: put(kept, mask, new), self._observations, observations)
+        # A start that shows NaN is hidden from the learner, and ends at its first step.
+        for _, value in leaves(self._observations):
+            if value.is_floating_point():
+                totals = _row_sums(value)
+                if maybe_any(_not_finite(totals)):
+                    self._bad_start += totals * 0
+                    value.nan_to_num_(0, 0, 0)
+
+    def _find_diverged(
+        self, action: Tensor, rewards: Tensor, metrics: Tensor, observations: Observations
+    ) -> Tensor:
+        # A sum is finite only if all of its parts are, and costs far less than testing each.
+        total = self._bad_start + rewards.sum(0) + metrics.sum(0) + _row_sums(action)
+        for _, value in leaves(observations):
+            if value.is_floating_point():
+                total += _row_sums(value)
+        diverged = _not_finite(total)
+        faults = self._call("faults")
+        for faulty in faults.values():
+            diverged |= faulty
+        if diverged.is_cpu and self._warnings < _MOST_WARNINGS and diverged.any():
+            suspects = {"action": action, "the first observation": self._bad_start}
+            suspects |= {name: torch.where(rows, math.nan, 0) for name, rows in faults.items()}
+            for hook, lines in ("rewards", rewards), ("metrics", metrics):
+                names = (f"{hook}.{name}" for name in self._names[hook])
+                suspects.update(zip(names, lines, strict=True))
+            suspects.update(self._observation_parts(observations))
+            self._warn(diverged, suspects)
+        return diverged
+
+    def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
+        """The smallest named pieces of the observations, to name the one that diverged."""
+        return leaves(observations, "observations")
+
+    def _warn(self, diverged: Tensor, suspects: dict[str, Tensor]) -> None:
+        for row in diverged.nonzero()[: _MOST_WARNINGS - self._warnings, 0].tolist():
+            causes = (name for name, value in suspects.items() if not value[row].isfinite().all())
+            self._warnings += 1
+            logger.warning(
+                "env %d diverged on step %d, in %s, and was reset%s",
+                row,
+                int(self.steps),
+                next(causes, "values too large to add up"),
+                ". Later cases are only counted" if self._warnings == _MOST_WARNINGS else "",
+            )
+
+
+def _row_sums(value: Tensor) -> Tensor:
+    return value if value.dim() == 1 else value.sum(tuple(range(1, value.dim())))
+
+
+def _not_finite(value: Tensor) -> Tensor:
+    return (value - value).bool()
+
+
+def _storage_for(value: Tensor) -> Tensor:
+    dtype = torch.float32 if value.is_floating_point() else value.dtype
+    return torch.zeros(value.shape, dtype=dtype, device=value.device)
+
+
+def _space_of(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return spaces.Dict([(key, _space_of(value)) for key, value in tree.items()])
+    shape = tuple(tree.shape[1:])
+    if tree.is_floating_point():
+        return spaces.Box(-np.inf, np.inf, shape, np.float32)
+    dtype = tree[:0].cpu().numpy().dtype
+    low, high = (0, 1) if tree.dtype == torch.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return spaces.Box(low, high, shape, dtype)

@@ -1,0 +1,83 @@
+"""Per-term statistics, averaged over the episodes that have ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gaitway.env.state import State
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The episodes that ended since the last summary. Means are NaN if there were none."""
+
+    episodes: int
+    mean_return: float
+    mean_length: float
+    rewards: dict[str, float]
+    """Each reward term's sum over an episode."""
+    metrics: dict[str, float]
+    """Each metric's mean over the steps of an episode."""
+    endings: dict[str, int]
+    """How many episodes each termination ended, with `time_out` and `diverged`."""
+
+
+class EpisodeStatistics:
+    """Adds up each row's episode, and counts it once, when it ends. Only `pop` waits for a GPU."""
+
+    def __init__(
+        self,
+        state: State,
+        num_envs: int,
+        device: torch.device,
+        rewards: Sequence[str],
+        metrics: Sequence[str],
+        endings: Sequence[str],
+    ) -> None:
+        self._rewards, self._metrics, self._endings = rewards, metrics, endings
+        self.counted = torch.ones(num_envs, dtype=torch.bool, device=device)
+        """The rows whose episodes count. An evaluation clears a row after its first episode."""
+        # One line per quantity: length, return, then the rewards and the metrics.
+        self._sums = torch.zeros(2 + len(rewards) + len(metrics), num_envs, device=device)
+        self._length, self._return = self._sums[0], self._sums[1]
+        self._reward_sums, self._metric_sums = self._sums[2:].split([len(rewards), len(metrics)])
+        state.add_rows("statistics.sums", self._sums.T, fill=0)
+        totals = torch.zeros(1 + len(self._sums) + len(endings), dtype=torch.float64, device=device)
+        self._totals = state.add_shared("statistics.totals", totals)
+
+    def add_step(self, reward: Tensor, rewards: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
+        """Add a step, given one line per term. Returns each row's return and length so far."""
+        self._length += 1
+        self._return += reward
+        self._reward_sums += rewards
+        self._metric_sums += metrics
+        return self._return.clone(), self._length.long()
+
+    def end(self, ended: Tensor, endings: Tensor) -> None:
+        """Count the episodes of the `ended` rows. `endings` has one line per cause."""
+        lines = torch.cat(
+            [
+                ended[None],
+                self._sums[: 2 + len(self._rewards)],
+                self._metric_sums / self._length,
+                endings,
+            ]
+        )
+        self._totals += lines @ (ended & self.counted).float()
+
+    def pop(self) -> Summary:
+        """Summarise the episodes that ended since the last call, and forget them."""
+        episodes, *totals = self._totals.tolist()
+        self._totals.zero_()
+        split = len(self._sums)
+        means = iter(total / episodes if episodes else float("nan") for total in totals[:split])
+        return Summary(
+            episodes=int(episodes),
+            mean_length=next(means),
+            mean_return=next(means),
+            rewards={name: next(means) for name in self._rewards},
+            metrics={name: next(means) for name in self._metrics},
+            endings={name: int(n) for name, n in zip(self._endings, totals[split:], strict=True)},
+        )

@@ -1,0 +1,13 @@
+"""The errors that gaitway raises on purpose."""
+
+
+class GaitwayError(Exception):
+    """A job that could not be done. The message names the cause."""
+
+
+class InputError(GaitwayError, ValueError):
+    """A setting, file or argument that cannot be used. The message names the cause and place."""
+
+
+class ContractError(GaitwayError, AssertionError):
+    """An env breaks one of the guarantees that `check_env` tests."""

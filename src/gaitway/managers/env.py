@@ -1,0 +1,226 @@
+"""The env that runs a task's terms."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from gaitway.config import Term, at, suggest, validate
+from gaitway.env import DirectEnv, Observations, Step, Symmetry
+from gaitway.env.contract import Rows
+from gaitway.env.devices import one_torch_thread
+from gaitway.env.timing import substeps_in
+from gaitway.errors import InputError
+from gaitway.managers.actions import ActionManager
+from gaitway.managers.commands import Command
+from gaitway.managers.observations import ObservationGroup
+from gaitway.managers.task import Task
+from gaitway.managers.timer import Timer
+from gaitway.rows import maybe_any
+from gaitway.sim import Robot, Scene
+
+Kind = TypeVar("Kind")
+
+
+class TaskEnv(DirectEnv):
+    """What terms get as `env`: its `robot`, `scene`, `commands`, `action`, `random` and `buffer`.
+
+    A step runs actions, physics, terminations, rewards, metrics, commands, interval events,
+    observations and curricula, in that order. A reset runs reset events, commands, the `reset` of
+    each term that has one, and observations.
+    """
+
+    def __init__(
+        self, task: Task, num_envs: int = 1, device: str | torch.device = "cpu", seed: int = 0
+    ) -> None:
+        self.task = task = validate(task)
+        substeps = substeps_in(task.control_dt, task.physics_dt)
+        self._building = ""
+        super().__init__(
+            num_envs,
+            device,
+            seed,
+            control_dt=task.control_dt,
+            episode_seconds=task.episode_seconds,
+            action_space=None,
+            is_finite_horizon=task.is_finite_horizon,
+        )
+        self.inferred: dict[str, Any] = {}
+        """What was worked out for the settings that are null, by dotted path."""
+        self._stateful: dict[str, Any] = {}
+        with one_torch_thread():
+            self._build(task, substeps)
+
+    def _build(self, task: Task, substeps: int) -> None:
+        self.robot: Robot = self._build_term("robot", task.robot, Robot)
+        sensors = {
+            name: self._build_term(f"sensors.{name}", term, object, self.robot)
+            for name, term in task.sensors.items()
+        }
+        self._building = "scene."
+        self.scene = Scene(self.robot, sensors, task.physics, task.physics_dt, substeps, self)
+        self._building = ""
+        self.scene.reset(self.all_rows)
+        self.actions = ActionManager(self, task.actions)
+        self.set_action_space(self.actions.space)
+        self.commands: dict[str, Command] = self.build_terms("commands", task.commands, Command)
+
+        weights = self.tensor([term["weight"] * self.step_dt for term in task.rewards.values()])
+        self.reward_weights = self.registered.add_shared("reward_weights", weights.view(-1, 1))
+        self._rewards = self.build_terms("rewards", task.rewards)
+        self._terminations = self.build_terms("terminations", task.terminations)
+        self._metrics = self.build_terms("metrics", task.metrics)
+        self._curricula = self.build_terms("curricula", task.curricula)
+        self.curriculum: dict[str, Tensor | float] = {}
+        """What each curriculum last returned, for the log."""
+
+        startup = self.build_terms("events.startup", task.events.startup)
+        self._reset_events = self.build_terms("events.reset", task.events.reset)
+        self._interval_events = self.build_terms("events.interval", task.events.interval)
+        self._timers = {}
+        for name, term in task.events.interval.items():
+            with at(f"events.interval.{name}"):
+                self._building = f"events.interval.{name}."
+                self._timers[name] = Timer(self, term["seconds"])
+                self._building = ""
+        self._run("events.startup", startup, self.all_rows)
+        # With no rows this changes nothing, and finds a bad setting now, not minutes into a run.
+        self._run("events.interval", self._interval_events, ~self.all_rows)
+        self.observations = {
+            name: ObservationGroup(self, f"observations.{name}", terms)
+            for name, terms in task.observations.items()
+        }
+
+    def build_terms(
+        self, path: str, terms: Mapping[str, Term], base: type = object
+    ) -> dict[str, Any]:
+        return {
+            name: self._build_term(f"{path}.{name}", term, base, self)
+            for name, term in terms.items()
+        }
+
+    def _build_term(self, path: str, term: Term, base: type, *args: Any) -> Any:
+        with at(path):
+            func = term.func
+            if base is not object and not (inspect.isclass(func) and issubclass(func, base)):
+                raise InputError(f"func: {term.name} is not a subclass of {base.__name__}")
+            if inspect.isabstract(func):
+                missing = ", ".join(sorted(func.__abstractmethods__))  # type: ignore[attr-defined]
+                raise InputError(f"func: {term.name} lacks {missing}")
+            self._building = f"{path}."
+            self.random.begin(path)
+            built = term.build(*args)
+            self._building = ""
+        for setting, value in getattr(built, "inferred", {}).items():
+            self.inferred[f"{path}.{setting}"] = value
+        if args and args[0] is self and hasattr(built, "reset"):
+            self._stateful[path] = built
+        return built
+
+    def adopt(self, name: str, tensor: Tensor, fill: float | None = None) -> Tensor:
+        """A term's buffers are named after it, so one class can be used twice."""
+        return super().adopt(self._building + name, tensor, fill)
+
+    def command(self, name: str, kind: type[Kind] = Command) -> Kind:  # type: ignore[assignment]
+        return _named("command", name, self.commands, kind)
+
+    def sensor(self, name: str, kind: type[Kind] = object) -> Kind:  # type: ignore[assignment]
+        return _named("sensor", name, self.scene.sensors, kind)
+
+    def _run(self, path: str, terms: dict[str, Any], *args: Tensor) -> dict[str, Any]:
+        values = {}
+        for name, term in terms.items():
+            self.random.begin(f"{path}.{name}")
+            try:
+                values[name] = term(self, *args)
+            except InputError:
+                with at(f"{path}.{name}"):  # entered only on failure: this loop is hot
+                    raise
+        return values
+
+    def step(self, action: Tensor) -> Step:
+        with one_torch_thread():
+            return super().step(action)
+
+    def reset(
+        self, seed: int | None = None, env_ids: Rows | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        with one_torch_thread():
+            return super().reset(seed, env_ids)
+
+    def start(self, mask: Tensor) -> None:
+        self.scene.reset(mask)
+        self._run("events.reset", self._reset_events, mask)
+        for name, timer in self._timers.items():
+            self.random.begin(f"events.interval.{name} timer")
+            timer.restart(mask)
+        for path, term in self._stateful.items():
+            self.random.begin(f"{path} reset")
+            term.reset(mask)
+        for group in self.observations.values():
+            group.reset(mask)
+
+    def advance(self, action: Tensor) -> None:
+        self.actions.apply(action)
+        self.scene.step()
+
+    def terminations(self) -> dict[str, Tensor]:
+        return self._run("terminations", self._terminations)
+
+    def rewards(self) -> dict[str, Tensor]:
+        return self._run("rewards", self._rewards)
+
+    def metrics(self) -> dict[str, Tensor]:
+        return self._run("metrics", self._metrics)
+
+    def faults(self) -> dict[str, Tensor]:
+        return {"physics": self.scene.diverged}
+
+    def prepare(self) -> None:
+        for name, command in self.commands.items():
+            self.random.begin(f"commands.{name}")
+            command.update()
+        for name, timer in self._timers.items():
+            due = timer.tick()
+            if maybe_any(due):
+                self._run("events.interval", {name: self._interval_events[name]}, due)
+                self.random.begin(f"events.interval.{name} due")
+                timer.restart(due)
+        for group in self.observations.values():
+            group.advance()
+
+    def observe(self) -> Observations:
+        return {name: group.compute() for name, group in self.observations.items()}
+
+    def review(self, ended: Tensor) -> None:
+        values = self._run("curricula", self._curricula, ended)
+        self.curriculum = {name: value for name, value in values.items() if value is not None}
+
+    def restored(self) -> None:
+        self.scene.derive(self.all_rows)
+
+    def symmetry(self) -> Symmetry | None:
+        side = self.observations["policy"].side_column()
+        if side is None or not getattr(self.robot, "mirror", None):
+            return None
+        mirrors = {name: group.mirror() for name, group in self.observations.items()}
+        return Symmetry(mirrors, self.actions.mirror(), side)
+
+    def close(self) -> None:
+        if not self._closed:
+            super().close()
+            self.scene.close()
+
+    def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
+        for name, group in self.observations.items():
+            yield from group.parts(observations[name])
+
+
+def _named(what: str, name: str, things: Mapping[str, Any], kind: type[Kind]) -> Kind:
+    if name not in things:
+        raise InputError(f'the task has no {what} "{name}". {suggest(name, things, f"{what}s")}')
+    if not isinstance(things[name], kind):
+        raise InputError(f'the {what} "{name}" is not a {kind.__name__}')
+    return things[name]

@@ -1,0 +1,239 @@
+"""Observation groups: terms side by side, with noise, delay, clipping, scaling and history."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from gaitway.config import at
+from gaitway.env import Mirror
+from gaitway.errors import InputError
+from gaitway.managers.task import Observation, Range
+from gaitway.rows import put
+
+if TYPE_CHECKING:
+    from gaitway.managers.env import TaskEnv
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_FRAMES = 1000
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What an observation is, for the exported controller and for symmetry."""
+
+    unit: str = ""
+    frame: str = ""
+    mirror: Mirror | None = None
+    joints: list[str] | None = None
+
+
+def sensed(
+    unit: str = "", frame: str = "", mirror: tuple[float, ...] | None = None
+) -> Callable[[Function], Function]:
+    """Give an observation function its unit, its frame, and its signs in a left-right mirror.
+
+    A class gives the same as its attribute `meaning`.
+    """
+
+    def describe(func: Function) -> Function:
+        func.meaning = Meaning(unit, frame, Mirror.of(mirror) if mirror else None)  # type: ignore[attr-defined]
+        return func
+
+    return describe
+
+
+class Remembered(ABC):
+    """An observation that no sensor gives: the exported controller works it out in its `state`."""
+
+    memory_size: int
+
+    @abstractmethod
+    def __call__(self, env: "TaskEnv") -> Tensor:
+        """The value in the env."""
+
+    @abstractmethod
+    def recall(self, memory: Tensor) -> Tensor:
+        """The same value from the controller's memory, which starts as zeros."""
+
+    @abstractmethod
+    def remember(self, memory: Tensor, action: Tensor) -> Tensor:
+        """The memory for the next step."""
+
+
+class ObservationGroup:
+    """All of a group's terms are one *frame*, so each option costs one operation for the group."""
+
+    def __init__(self, env: "TaskEnv", path: str, terms: dict[str, Observation]) -> None:
+        if not terms:
+            raise InputError(f"{path}: a group needs at least one term")
+        self._env, self.path, self.options = env, path, terms
+        self.terms: dict[str, Any] = env.build_terms(path, terms)
+        self.widths = {name: self._width_of(name) for name in terms}
+        self.width = sum(self.widths.values())
+        self._check_options()
+
+        self._noise, self._bias_range = self._range("noise"), self._range("bias")
+        self._noise_std = self._vector([term["noise_std"] or 0 for term in terms.values()], 0)
+        self._scale = self._vector([term["scale"] for term in terms.values()], 1)
+        clips = [_as_range(term["clip"], math.inf) for term in terms.values()]
+        self._low = self._vector([low for low, _ in clips], -math.inf)
+        self._high = self._vector([high for _, high in clips], math.inf)
+        if self._bias_range:
+            self._bias = env.buffer(f"{path}.bias", self.width, lasting=True)
+
+        self.depth = max(term["delay"] + term["history"] for term in terms.values())
+        if self.depth > 1:
+            self._frames = env.buffer(f"{path}.frames", self.depth, self.width, lasting=True)
+            self._columns = self.history_columns(self.depth, delayed=True)
+
+    def _width_of(self, name: str) -> int:
+        with at(f"{self.path}.{name}"):
+            value = self.terms[name](self._env)
+            if not isinstance(value, Tensor) or value.shape[:1] != (self._env.num_envs,):
+                found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
+                raise InputError(f"must give a tensor with one row per env, not {found}")
+        return math.prod(value.shape[1:])
+
+    def _check_options(self) -> None:
+        for name, term in self.options.items():
+            with at(f"{self.path}.{name}"):
+                for option, least in ("delay", 0), ("history", 1):
+                    if not least <= term[option] <= MOST_FRAMES:
+                        raise InputError(f"{option}: must be from {least} to {MOST_FRAMES}")
+                for option in "noise", "noise_std", "bias", "clip":
+                    low, high = _as_range(term[option], 0)
+                    if low > high:
+                        raise InputError(f"{option}: cannot be {term[option]}")
+                if term["mirror"] and len(term["mirror"]) != self.widths[name]:
+                    raise InputError(f"mirror: needs {self.widths[name]} signs")
+
+    def _vector(self, per_term: list[float], neutral: float) -> Tensor | None:
+        """One value for each column of a frame, or None if the option does nothing."""
+        if all(value == neutral for value in per_term):
+            return None
+        widths = torch.tensor(list(self.widths.values()), device=self._env.device)
+        return self._env.tensor(per_term).repeat_interleave(widths)
+
+    def _range(self, option: str) -> tuple[Tensor | None, Tensor | None] | None:
+        """The centre and half-width of a uniform draw for each column."""
+        ranges = [_as_range(term[option], 0) for term in self.options.values()]
+        centre = self._vector([(low + high) / 2 for low, high in ranges], 0)
+        half = self._vector([(high - low) / 2 for low, high in ranges], 0)
+        if half is not None:  # nothing is drawn for the quiet columns at the end
+            half = half[: int(half.nonzero().max()) + 1]
+        return None if centre is None and half is None else (centre, half)
+
+    def _add_uniform(self, frame: Tensor, centre: Tensor | None, half: Tensor | None) -> Tensor:
+        if centre is not None:
+            frame += centre
+        if half is not None:
+            frame[:, : len(half)].addcmul_(self._env.random.symmetric(len(half)), half)
+        return frame
+
+    def history_columns(self, depth: int, delayed: bool) -> Tensor:
+        """Where the observation's entries are in `depth` frames laid end to end, oldest first."""
+        columns, start = [], 0
+        for name, width in self.widths.items():
+            end = depth - self.options[name]["delay"] * delayed
+            for frame in range(end - self.options[name]["history"], end):
+                columns += range(frame * self.width + start, frame * self.width + start + width)
+            start += width
+        return torch.tensor(columns, device=self._env.device)
+
+    def _measure(self) -> Tensor:
+        """The present frame, with noise. Measuring twice gives the same."""
+        env, lines = self._env, []
+        for name, term in self.terms.items():
+            env.random.begin(f"{self.path}.{name}")
+            value = term(env)
+            lines.append((value if value.dim() == 2 else value.reshape(env.num_envs, -1)).T)
+        frame = torch.cat(lines).float().T
+        env.random.begin(self.path)
+        if self._noise:
+            self._add_uniform(frame, *self._noise)
+        if self._noise_std is not None:
+            frame.addcmul_(env.random.normal(self.width), self._noise_std)
+        if self._bias_range:
+            frame += self._bias
+        return frame
+
+    def reset(self, mask: Tensor) -> None:
+        """An episode's first frame fills its whole past."""
+        if self._bias_range:
+            self._env.random.begin(f"{self.path} bias")
+            put(
+                self._bias, mask, self._add_uniform(torch.zeros_like(self._bias), *self._bias_range)
+            )
+        if self.depth > 1:
+            put(self._frames, mask, self._measure()[:, None])
+
+    def advance(self) -> None:
+        if self.depth > 1:
+            self._frames[:, :-1] = self._frames[:, 1:].clone()
+            self._frames[:, -1] = self._measure()
+
+    def condition(self, frames: Tensor) -> Tensor:
+        """Clip and scale. The exported controller runs this too."""
+        if self._low is not None or self._high is not None:
+            frames = frames.clamp(self._low, self._high)
+        return frames if self._scale is None else frames * self._scale
+
+    def compute(self) -> Tensor:
+        if self.depth == 1:
+            return self.condition(self._measure())
+        return self.condition(self._frames).flatten(1).T.index_select(0, self._columns).T
+
+    def readings(self) -> dict[str, Tensor]:
+        """What the sensors give now, by term: with noise and delay, and nothing else."""
+        frames = self._frames if self.depth > 1 else self._measure()[:, None]
+        parts = frames.split(list(self.widths.values()), 2)
+        return {
+            name: part[:, -1 - self.options[name]["delay"]].clone()
+            for name, part in zip(self.terms, parts, strict=True)
+            if not isinstance(self.terms[name], Remembered)
+        }
+
+    def parts(self, observation: Tensor) -> Iterator[tuple[str, Tensor]]:
+        """Each term's columns of what `compute` gave, by its path."""
+        widths = [width * self.options[name]["history"] for name, width in self.widths.items()]
+        paths = (f"{self.path}.{name}" for name in self.terms)
+        return zip(paths, observation.split(widths, 1), strict=True)
+
+    def meaning(self, name: str) -> Meaning:
+        term = self.terms[name]
+        return getattr(getattr(term, "func", term), "meaning", Meaning())
+
+    def mirror(self) -> Mirror:
+        mirrors = []
+        for name, options in self.options.items():
+            mirror = (
+                Mirror.of(options["mirror"]) if options["mirror"] else self.meaning(name).mirror
+            )
+            if mirror is None:
+                raise InputError(
+                    f'{self.path}.{name}: has no mirror image. Give its signs as "mirror"'
+                )
+            offset = tuple(options["scale"] * value for value in mirror.offset)
+            mirrors += [Mirror(mirror.source, mirror.sign, offset)] * options["history"]
+        return Mirror.join(mirrors)
+
+    def side_column(self) -> int | None:
+        """The newest value of the entry that a term offers as its `side`, if any does."""
+        start = 0
+        for name, term in self.terms.items():
+            start += self.widths[name] * self.options[name]["history"]
+            if hasattr(term, "side"):
+                return start - self.widths[name] + term.side
+        return None
+
+
+def _as_range(value: float | Range | None, otherwise: float) -> Range:
+    if isinstance(value, tuple):
+        return value
+    return (-otherwise, otherwise) if value is None else (-value, value)

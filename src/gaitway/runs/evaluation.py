@@ -1,0 +1,51 @@
+"""Judging a run by its exported controller."""
+
+import math
+from typing import Any
+
+import torch
+
+from gaitway.env import DirectEnv, Summary
+from gaitway.errors import InputError
+from gaitway.policy import Controller
+from gaitway.runs.exporting import readings_of
+from gaitway.runs.folder import Run
+from gaitway.tasks.loading import make, solved_of
+
+EPISODES = 64
+
+
+def evaluate(run: Run) -> dict[str, Any]:
+    """Run `policy.onnx`. Gives "passed", "return", "length" and the task's own measurements."""
+    config = run.config()
+    if not run.policy_file.is_file():
+        raise InputError(f"{run.path} has no policy.onnx yet. Run: gaitway export {run.path}")
+    controller = Controller(run.policy_file)
+    # Another seed than training's, so that these are episodes which the policy has not seen.
+    with make(config.task, EPISODES, seed=config.seed + 1_000_003) as env:
+        shapes = {name: list(value.shape[1:]) for name, value in readings_of(env).items()}
+        if shapes != controller.input_shapes:
+            raise InputError(
+                f"{run.policy_file} takes {controller.input_shapes}, "
+                f"and the task in {run.config_file} gives {shapes}"
+            )
+        summary = run_episodes(env, controller)
+        verdict = solved_of(config.task).build()(env, controller, summary)
+    figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
+    result = {"passed": bool(verdict.pop("passed")), "episodes": summary.episodes}
+    for name, value in (figures | verdict).items():
+        value = value.item() if hasattr(value, "item") else value
+        result[name] = None if isinstance(value, float) and not math.isfinite(value) else value
+    return result
+
+
+def run_episodes(env: DirectEnv, controller: Controller) -> Summary:
+    """One episode in every row. Counting each as it ends would favour the short ones."""
+    state, running = controller.initial_state(env.num_envs), env.statistics.counted
+    while running.any():
+        outputs = controller(readings_of(env), state)
+        _, _, terminated, truncated, _ = env.step(torch.from_numpy(outputs["action"]))
+        running &= ~(terminated | truncated)
+        state = outputs["next_state"]
+    running.fill_(True)
+    return env.statistics.pop()

@@ -1,0 +1,98 @@
+"""Writing `policy.onnx`: the whole controller, in one file."""
+
+import json
+import logging
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gaitway.env import DirectEnv
+from gaitway.errors import InputError
+from gaitway.managers import TaskEnv
+from gaitway.managers.controller import TaskController
+from gaitway.policy import FORMAT, METADATA_KEY
+from gaitway.runs.folder import Run
+from gaitway.runs.training import restore_trainer
+from gaitway.tasks.loading import make
+
+_OPSET = 18
+
+
+class DirectController(nn.Module):
+    """For an env that is not made of terms: its `policy` group is the one input."""
+
+    state_size = 1
+    target_names: tuple[str, ...] = ()
+
+    def __init__(self, env: DirectEnv, policy: nn.Module) -> None:
+        super().__init__()
+        self.policy, self._bounds = policy, env.action_bounds or (None, None)
+
+    def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.policy(observation).clamp(*self._bounds), state * 0
+
+    def metadata(self) -> dict[str, Any]:
+        lists = "joints", "default_pos", "stiffness", "damping", "effort_limit"
+        return {"inputs": {"policy": {"unit": "", "frame": ""}}} | {name: [] for name in lists}
+
+
+def readings_of(env: DirectEnv) -> dict[str, Tensor]:
+    """The inputs of the env's exported controller, as they are now."""
+    if isinstance(env, TaskEnv):
+        return env.observations["policy"].readings()
+    return {"policy": env.get_observations()["policy"]}
+
+
+def export(run: Run) -> Path:
+    """Write the controller of the run's checkpoint."""
+    config = replace(run.config(), rl_device="cpu")
+    learner = run.load_checkpoint()["learner"]
+    with make(config.task, num_envs=2) as env:
+        content = to_onnx(env, restore_trainer(run, config, env, learner).policy())
+    run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced
+    run.write(run.policy_file, content)
+    return run.policy_file
+
+
+def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
+    """`policy`, with everything that `env` does before and after it. `env` is on the CPU."""
+    module = (TaskController if isinstance(env, TaskEnv) else DirectController)(env, policy)
+    outputs = ["action", "next_state", *module.target_names]
+    # Two rows, since the exporter would take a single one for the only size there is.
+    inputs = {name: value[[0, 0]].contiguous() for name, value in readings_of(env).items()}
+    for name in inputs.keys() & {"state", *outputs}:
+        raise InputError(f"observations.policy.{name}: the exported controller uses this name")
+    inputs["state"] = torch.zeros(2, module.state_size)
+    rows = {0: torch.export.Dim("N")}
+    shapes = (rows,) * len(inputs)
+
+    exporter_log = logging.getLogger("torch.onnx")
+    level = exporter_log.level
+    exporter_log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they are about the exporter's own internals
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_shapes=(shapes,) if isinstance(env, TaskEnv) else shapes,
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        exporter_log.setLevel(level)
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    for part in graph, *graph.node, *graph.input, *graph.output, *graph.value_info:
+        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    metadata = {"format": FORMAT, "control_dt": env.step_dt, "quaternions": "wxyz"}
+    model.metadata_props.add(key=METADATA_KEY, value=json.dumps(metadata | module.metadata()))
+    return model.SerializeToString()

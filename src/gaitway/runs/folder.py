@@ -1,0 +1,102 @@
+"""The files of a run. Each is replaced whole or not at all."""
+
+import io
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from gaitway.config import at
+from gaitway.errors import GaitwayError, InputError
+from gaitway.runs.config import FORMAT, RunConfig, check_format
+
+_PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
+
+
+class Run:
+    """A run folder that exists."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = path = Path(path)
+        self.config_file, self.policy_file = path / "config.yaml", path / "policy.onnx"
+        self.checkpoint_file = path / "checkpoints" / "last.pt"
+        self.eval_file, self.events_folder = path / "eval.json", path / "events"
+
+    @staticmethod
+    def check_free(path: Path) -> None:
+        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise InputError(
+                f"{path} exists, and a run is never overwritten. "
+                f"Choose another folder or, if it is a run, go on with: gaitway resume {path}"
+            )
+
+    @classmethod
+    def create(cls, path: Path) -> "Run":
+        cls.check_free(path)
+        run = cls(path)
+        try:
+            run.checkpoint_file.parent.mkdir(parents=True)  # of two processes, only one succeeds
+        except OSError as error:
+            raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
+        versions = {"python": platform.python_version(), "platform": platform.platform()}
+        run.write_json(path / "versions.json", versions | {p: version(p) for p in _PACKAGES})
+        return run
+
+    def config(self) -> RunConfig:
+        if not self.config_file.is_file():
+            raise InputError(f"{self.path} is not a run: it has no {self.config_file.name}")
+        return RunConfig.of(None, self.config_file)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second process from training the same run."""
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"another process is training {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write(self, file: Path, content: bytes) -> None:
+        partial = file.with_name(f".{file.name}.{os.getpid()}")
+        try:
+            with partial.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(file)
+        except OSError as error:
+            raise GaitwayError(f"cannot write {file}: {error.strerror}") from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_json(self, file: Path, data: dict[str, Any]) -> None:
+        self.write(file, json.dumps(data, indent=2).encode() + b"\n")
+
+    def save_checkpoint(self, learner: dict[str, Any], env: dict[str, Any]) -> None:
+        content = io.BytesIO()
+        torch.save({"format": FORMAT, "learner": learner, "env": env}, content)
+        self.write(self.checkpoint_file, content.getvalue())
+
+    def load_checkpoint(self) -> dict[str, Any]:
+        file = self.checkpoint_file
+        if not file.is_file():
+            raise InputError(f"{self.path} has no checkpoint: {file} is missing")
+        try:
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+            found = checkpoint["format"]
+        except Exception:  # torch raises many kinds, by where the file is broken
+            raise InputError(f"{file} is damaged, or is not a checkpoint from gaitway") from None
+        with at(str(file), separator=": "):
+            check_format(found)
+        return checkpoint

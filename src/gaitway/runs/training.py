@@ -1,0 +1,135 @@
+"""Training into a run folder, from the start or from its checkpoint."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gaitway.env import DirectEnv, Summary
+from gaitway.errors import InputError
+from gaitway.rl import PPO, Trainer
+from gaitway.runs.config import RunConfig
+from gaitway.runs.events import EventLog
+from gaitway.runs.folder import Run
+from gaitway.signals import Interrupted, deferred_signals
+from gaitway.tasks.loading import with_inferred
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One finished iteration."""
+
+    iteration: int
+    iterations: int
+    steps_per_second: float
+    episodes: Summary
+
+
+Watcher = Callable[[Progress], None]
+
+
+def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> Run:
+    """Train into a new folder. Nothing is written until the whole config has proved usable."""
+    Run.check_free(Path(path))
+    with config.make_env() as env:
+        trainer = PPO(env, config.agent, config.rl_device, config.seed)
+        text = replace(config, task=with_inferred(config.task, env)).to_yaml(env)
+        run = Run.create(Path(path))
+        with run.locked():
+            run.write(run.config_file, text.encode())
+            run.save_checkpoint(trainer.state_dict(), env.state_dict())
+            _learn(run, config, env, trainer, watch)
+    return run
+
+
+def resume(
+    run: Run,
+    iterations: int | None = None,
+    watch: Watcher | None = None,
+    *,
+    sim_device: str | None = None,
+    rl_device: str | None = None,
+) -> None:
+    """Go on from the run's checkpoint, until `iterations` in all, or as many as it was to have."""
+    changes = {"agent.iterations": iterations, "sim_device": sim_device, "rl_device": rl_device}
+    changes = {path: value for path, value in changes.items() if value is not None}
+    config = run.config().changed(changes)
+    with run.locked(), config.make_env() as env:
+        checkpoint = run.load_checkpoint()
+        trainer = restore_trainer(run, config, env, checkpoint["learner"])
+        env.load_state_dict(checkpoint["env"])
+        if iterations is not None and iterations < trainer.iteration:
+            raise InputError(
+                f"{run.path} has already had {trainer.iteration} iterations. "
+                "The number to give is the total to reach"
+            )
+        if changes:
+            run.write(run.config_file, config.to_yaml(env).encode())
+        _learn(run, config, env, trainer, watch)
+
+
+def restore_trainer(
+    run: Run, config: RunConfig, env: DirectEnv, state: dict[str, object]
+) -> Trainer:
+    trainer = PPO(env, config.agent, config.rl_device, config.seed)
+    try:
+        trainer.load_state_dict(state)
+    except RuntimeError as error:
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"{run.checkpoint_file} does not fit {run.config_file}: {reason}"
+        ) from None
+    return trainer
+
+
+def _learn(
+    run: Run, config: RunConfig, env: DirectEnv, trainer: Trainer, watch: Watcher | None
+) -> None:
+    agent = config.agent
+    saved_at = reported_at = time.perf_counter()
+
+    def report(figures: dict[str, float]) -> None:
+        nonlocal saved_at, reported_at
+        now, episodes = time.perf_counter(), env.statistics.pop()
+        rate, reported_at = agent.num_envs * agent.horizon / (now - reported_at), now
+        figures |= {"time/steps_per_second": rate} | _figures_of(episodes)
+        for name, value in getattr(env, "curriculum", {}).items():
+            figures[f"curriculum/{name}"] = float(value)
+        log.write(trainer.iteration, figures)
+        if watch:
+            watch(Progress(trainer.iteration, agent.iterations, rate, episodes))
+        stopping = bool(signals)  # read once: a signal may come at any moment
+        if stopping or trainer.iteration == agent.iterations or now - saved_at > agent.save_seconds:
+            run.save_checkpoint(trainer.state_dict(), env.state_dict())
+            saved_at = now
+        if stopping:
+            raise interruption()
+
+    def interruption() -> Interrupted:
+        return Interrupted(
+            signals[0],
+            f"Saved after iteration {trainer.iteration}. Go on with: gaitway resume {run.path}",
+        )
+
+    with (
+        deferred_signals() as signals,
+        closing(EventLog(run.events_folder, trainer.iteration + 1)) as log,
+    ):
+        trainer.train(agent.iterations, report)
+    if signals:
+        raise interruption()
+
+
+def _figures_of(episodes: Summary) -> dict[str, float]:
+    groups: dict[str, dict[str, float]] = {
+        "episode": {
+            "return": episodes.mean_return,
+            "length": episodes.mean_length,
+            "count": episodes.episodes,
+        },
+        "reward": episodes.rewards,
+        "metric": episodes.metrics,
+        "ending": dict(episodes.endings),
+    }
+    return {f"{group}/{name}": v for group, values in groups.items() for name, v in values.items()}

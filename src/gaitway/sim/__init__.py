@@ -1,0 +1,9 @@
+"""Robots, sensors and scenes, on batched MuJoCo physics."""
+
+from gaitway.sim.contact import ContactSensor
+from gaitway.sim.physics import Physics
+from gaitway.sim.quadruped import Quadruped
+from gaitway.sim.robot import Robot
+from gaitway.sim.scene import Scene
+
+__all__ = ["ContactSensor", "Physics", "Quadruped", "Robot", "Scene"]

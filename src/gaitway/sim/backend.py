@@ -1,0 +1,59 @@
+"""The two interfaces around a scene: the physics under it, and the env that owns its state."""
+
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+
+class Owner(Protocol):
+    """Whatever resets, saves and copies a scene's state."""
+
+    num_envs: int
+    device: torch.device
+
+    def buffer(
+        self,
+        name: str,
+        *shape: int,
+        dtype: torch.dtype = ...,
+        fill: float = ...,
+        lasting: bool = ...,
+    ) -> Tensor: ...
+
+    def adopt(self, name: str, tensor: Tensor, fill: float | None = None) -> Tensor: ...
+
+    def tensor(self, values: Any) -> Tensor: ...
+
+
+class Backend(Protocol):
+    """Many worlds of one MuJoCo model. Fields have MuJoCo's names, and one row per world."""
+
+    def state(self, name: str) -> Tensor:
+        """A live field of the state, such as `qpos`. After writing to it, call `touch`."""
+
+    def output(self, name: str, stage: int) -> Tensor:
+        """A field such as `xpos`, computed up to the `mjtStage` for the present state."""
+
+    def trace(self, name: str) -> Tensor:
+        """A live record of a field in each substep of the last step. Zero after a reset."""
+
+    def parameter(self, name: str) -> Tensor:
+        """A live field of the model, such as `body_mass`. After writing to it, call `derive`."""
+
+    def touch(self, mask: Tensor) -> None:
+        """Note that the state of these worlds was written."""
+
+    def derive(self, mask: Tensor) -> None:
+        """Recompute the constants that follow from the parameters of these worlds."""
+
+    def step(self, ctrl: Tensor | None) -> Tensor:
+        """Run one control step, and return the mask of worlds that the engine found unstable.
+
+        `ctrl` gives the controls of each substep. Without it, the state's `ctrl` is held.
+        """
+
+    def reset(self, mask: Tensor) -> None:
+        """Give these worlds the default state, with nothing of their past."""
+
+    def close(self) -> None: ...

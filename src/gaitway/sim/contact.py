@@ -1,0 +1,114 @@
+"""Contact forces and air times, from every substep."""
+
+import mujoco
+import torch
+from torch import Tensor
+
+from gaitway.config import Patterns, at, match
+from gaitway.errors import InputError
+from gaitway.sim.robot import Robot
+from gaitway.sim.scene import Scene, sensor_columns
+
+_FORCE, _NET = 0b10, 3  # the `data` and `reduce` of MuJoCo's contact sensor
+
+
+class ContactSensor:
+    """The net contact force on each of some `geoms` or `bodies`, and how long it has been off.
+
+    With neither given, it watches the robot's feet. `against` limits it to contacts with one geom.
+    A part touches while its force exceeds `threshold` newtons. Everything is zero after a reset.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        *,
+        geoms: Patterns | None = None,
+        bodies: Patterns | None = None,
+        against: str | None = None,
+        threshold: float = 1.0,
+    ) -> None:
+        if geoms is not None and bodies is not None:
+            raise InputError("give geoms or bodies, not both")
+        spec, self._threshold = robot.spec, threshold
+        patterns = bodies or geoms or getattr(robot, "feet", None)
+        if patterns is None:
+            raise InputError("give the geoms or the bodies to watch")
+        setting = "bodies" if bodies else "geoms"
+        names = [element.name for element in getattr(spec, setting) if element.name != "world"]
+        with at(setting):
+            self.names = [names[index] for index in match(patterns, names, setting)]
+        other = {}
+        if against is not None:
+            with at("against"):
+                names = [geom.name for geom in spec.geoms]
+                other = {"objtype": mujoco.mjtObj.mjOBJ_GEOM}
+                other["objname"] = names[match(against, names, "geoms")[0]]
+        first = len(spec.sensors)
+        for name in self.names:  # MuJoCo gives the force of the first party on the second
+            spec.add_sensor(
+                type=mujoco.mjtSensor.mjSENS_CONTACT,
+                reftype=mujoco.mjtObj.mjOBJ_BODY if bodies else mujoco.mjtObj.mjOBJ_GEOM,
+                refname=name,
+                intprm=[_FORCE, _NET, 1],
+                **other,
+            )
+        self._sensors = list(range(first, len(spec.sensors)))
+
+    def bind(self, scene: Scene, name: str) -> None:
+        self._dt, count = scene.physics_dt, len(self.names)
+        trace = scene.backend.trace("sensordata")[:, :, sensor_columns(scene.model, self._sensors)]
+        self._trace = trace.unflatten(2, (count, 3))
+        self.force_history = scene.owner.buffer(f"{name}.force", scene.substeps, count, 3)
+        """World-frame force in each substep of the step. Shape (num_envs, substeps, parts, 3)."""
+        # Whole substeps are counted, since a clock in float32 would round short spans away.
+        self._air, self._ground, self._last_air = (
+            scene.owner.buffer(f"{name}.{timer}", count, dtype=torch.int32)
+            for timer in ("air", "ground", "last_air")
+        )
+        self.touched, self.touchdown = (
+            scene.owner.buffer(f"{name}.{flag}", count, dtype=torch.bool)
+            for flag in ("touched", "touchdown")
+        )
+        """Whether each part touched, and whether it landed, in any substep of the last step."""
+
+    def update(self) -> None:
+        force = self.force_history.copy_(self._trace).permute(1, 3, 2, 0)
+        self.count((force * force).sum(1).permute(2, 0, 1) > self._threshold**2)
+
+    def count(self, touching: Tensor) -> None:
+        """Advance the timers over the substeps of `touching`: (num_envs, substeps, parts)."""
+        self.touched.zero_()
+        self.touchdown.zero_()
+        for down in touching.unbind(1):
+            landed = down & self._air.bool()
+            self.touched |= down
+            self.touchdown |= landed
+            self._last_air += (self._air - self._last_air) * landed
+            self._air.add_(1).mul_(~down)
+            self._ground.add_(1).mul_(down)
+
+    @property
+    def force(self) -> Tensor:
+        """In the last substep, in N. Shape (num_envs, parts, 3)."""
+        return self.force_history[:, -1]
+
+    @property
+    def in_contact(self) -> Tensor:
+        """In the last substep. Shape (num_envs, parts), as are the times below."""
+        return self._ground.bool()
+
+    @property
+    def air_time(self) -> Tensor:
+        """Seconds since lift-off; zero on the ground."""
+        return self._air * self._dt
+
+    @property
+    def contact_time(self) -> Tensor:
+        """Seconds since touchdown; zero in the air."""
+        return self._ground * self._dt
+
+    @property
+    def last_air_time(self) -> Tensor:
+        """Seconds that the last finished swing took."""
+        return self._last_air * self._dt

@@ -1,0 +1,160 @@
+"""A robot and its sensors, in many worlds at once."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import mujoco
+import torch
+from torch import Tensor
+
+from gaitway.config import Patterns, at, match
+from gaitway.errors import InputError
+from gaitway.rows import Columns, as_columns, put_columns
+from gaitway.sim.backend import Backend, Owner
+from gaitway.sim.cpu import CpuBackend
+from gaitway.sim.mjcf import compile_spec, names_of
+from gaitway.sim.physics import Physics
+from gaitway.sim.robot import Robot
+
+_POSITIONS = 1  # mjSTAGE_POS
+_PLURALS = {"body": "bodies", "geom": "geoms", "site": "sites", "sensor": "sensors"}
+
+
+class Sensor(Protocol):
+    """Built from the robot, whose `spec` it may add to."""
+
+    def bind(self, scene: "Scene", name: str) -> None:
+        """Find its place in the compiled scene, and make its buffers."""
+
+    def update(self) -> None:
+        """Take in the step that has just run."""
+
+
+class Scene:
+    """Steps the physics, and reads it back as float32.
+
+    Joint, body, site and sensor readings all describe the present state. Those that need a pass
+    of the engine get it on their first read after a step or a write, so unread ones cost nothing.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        sensors: dict[str, Sensor],
+        physics: Physics,
+        physics_dt: float,
+        substeps: int,
+        owner: Owner,
+    ) -> None:
+        if owner.device.type != "cpu":
+            raise InputError(f"MuJoCo tasks run on the CPU, and not on {owner.device}")
+        self.robot, self.sensors, self.owner = robot, sensors, owner
+        self.physics_dt, self.substeps, self._max_speed = physics_dt, substeps, physics.max_speed
+        robot.spec.option.timestep = physics_dt
+        physics.apply(robot.spec.option)
+        with at("robot.file"):
+            self.model = compile_spec(robot.spec, robot.file)
+        self.model.vis.global_.bvactive = 0  # only viewers use it, and it slows every step
+        self.backend: Backend = CpuBackend(
+            self.model, robot.default_qpos, substeps, physics.threads, owner
+        )
+        self._cache: dict[str, Tensor] = {}
+        self._ids: dict[Any, list[int]] = {}
+        self.diverged = torch.zeros(owner.num_envs, dtype=torch.bool, device=owner.device)
+        """The worlds that went unstable in the last step."""
+        robot.bind(self)
+        for name, sensor in sensors.items():
+            sensor.bind(self, name)
+
+    def step(self) -> None:
+        unstable = self.backend.step(self.robot.controls(self.substeps))
+        self._cache.clear()
+        qvel = self.read("qvel")
+        # NaN fails the comparison too.
+        self.diverged = ~(qvel.abs().amax(1) <= self._max_speed) | unstable
+        for sensor in self.sensors.values():
+            sensor.update()
+
+    def reset(self, mask: Tensor) -> None:
+        self.backend.reset(mask)
+        self.robot.reset(mask)
+        self._cache.clear()
+
+    def cached(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
+        """A quantity that is computed once for each state."""
+        if name not in self._cache:
+            self._cache[name] = compute()
+        return self._cache[name]
+
+    def read(self, field: str) -> Tensor:
+        """A field of MuJoCo's state, such as `qpos`."""
+        if field not in self._cache:
+            state = self.backend.state(field)
+            # Laid out like the env's buffers, with rows as the fastest axis.
+            columns = torch.empty(state.shape[::-1], device=state.device)
+            self._cache[field] = columns.permute(*reversed(range(state.dim()))).copy_(state)
+        return self._cache[field]
+
+    def write(self, field: str, columns: Columns, mask: Tensor, value: Tensor | float) -> None:
+        """Set columns of a field of MuJoCo's state, in the rows of `mask`."""
+        put_columns(self.backend.state(field), columns, mask, value)
+        self.touch(mask)
+
+    def touch(self, mask: Tensor) -> None:
+        """Note that the state of these rows has changed."""
+        self.backend.touch(mask)
+        self._cache.clear()
+
+    def write_parameters(self, mask: Tensor, ids: list[int], **fields: Tensor | float) -> None:
+        """Set fields of the model, such as `body_mass`, in some rows. Derived constants follow.
+
+        Each value broadcasts to (num_envs, len(ids), ...).
+        """
+        columns = as_columns(ids, mask.device)
+        for field, value in fields.items():
+            put_columns(self.backend.parameter(field), columns, mask, value)
+        self.derive(mask)
+
+    def derive(self, mask: Tensor) -> None:
+        self.backend.derive(mask)
+        self._cache.clear()
+
+    def find(self, kind: str, patterns: Patterns) -> list[int]:
+        """MuJoCo's ids of the bodies, geoms, sites or sensors that `patterns` match."""
+        if (kind, patterns) not in self._ids:
+            names = names_of(self.model, kind)
+            first = 1 if kind == "body" else 0  # the world is no body of the robot
+            found = match(patterns, names[first:], _PLURALS[kind])
+            self._ids[kind, patterns] = [first + index for index in found]
+        return self._ids[kind, patterns]
+
+    def output(self, field: str, stage: int) -> Tensor:
+        """A field of `MjData`, computed up to the `mjtStage` for the present state."""
+        return self.cached(f"{field} {stage}", lambda: self.backend.output(field, stage))
+
+    def body_pos(self, bodies: Patterns) -> Tensor:
+        """In the world's frame. Shape (num_envs, bodies, 3)."""
+        return self.output("xpos", _POSITIONS)[:, self.find("body", bodies)]
+
+    def body_quat(self, bodies: Patterns) -> Tensor:
+        """Shape (num_envs, bodies, 4)."""
+        return self.output("xquat", _POSITIONS)[:, self.find("body", bodies)]
+
+    def site_pos(self, sites: Patterns) -> Tensor:
+        """In the world's frame. Shape (num_envs, sites, 3)."""
+        return self.output("site_xpos", _POSITIONS)[:, self.find("site", sites)]
+
+    def sensor_data(self, sensors: Patterns) -> Tensor:
+        """The readings of the file's own sensors, side by side. Shape (num_envs, total width)."""
+        ids = self.find("sensor", sensors)
+        data = self.output("sensordata", int(self.model.sensor_needstage[ids].max()))
+        return torch.cat([data[:, sensor_columns(self.model, [sensor])] for sensor in ids], 1)
+
+    def close(self) -> None:
+        self.backend.close()
+
+
+def sensor_columns(model: mujoco.MjModel, ids: list[int]) -> slice:
+    """Where a run of consecutive sensors is in `sensordata`."""
+    first, last = model.sensor(ids[0]), model.sensor(ids[-1])
+    return slice(int(first.adr[0]), int(last.adr[0] + last.dim[0]))

@@ -1,0 +1,1 @@
+"""The built-in tasks, and finding any task by name."""

@@ -1,0 +1,91 @@
+"""Walking at a commanded velocity, on any quadruped."""
+
+from pathlib import Path
+
+from gaitway import terms
+from gaitway.config import Agent, Term
+from gaitway.managers import Events, Interval, Observation, Reward, Task
+from gaitway.sim import Physics, Quadruped
+from gaitway.sim.robot import ACTUATED
+from gaitway.tasks.walk_test import walk_test
+
+
+def velocity(robot: Path | str = Path(__file__).with_name("quadruped.xml")) -> Task:
+    """Walk at a commanded velocity. Solved when the exported controller passes the walk test."""
+    command = Term(terms.generated_commands, command="velocity")
+    return Task(
+        physics_dt=0.01,
+        control_dt=0.02,
+        episode_seconds=10.0,
+        robot=Term(Quadruped, file=robot),
+        physics=Physics(
+            integrator="implicitfast",
+            cone="pyramidal",
+            impratio=1.0,
+            iterations=20,
+            ls_iterations=20,
+            tolerance=1e-4,
+            noslip_iterations=0,
+            disable=("island",),
+            max_speed=200.0,
+        ),
+        actions={"legs": Term(terms.LegTargets)},
+        commands={"velocity": Term(terms.UniformVelocityCommand), "gait": Term(terms.GaitClock)},
+        observations={
+            "policy": {
+                "base_ang_vel": Observation(terms.base_ang_vel, noise=0.1),
+                "projected_gravity": Observation(terms.projected_gravity, noise=0.02),
+                "command": command,
+                "joint_pos": Observation(terms.joint_pos, joints=ACTUATED, noise=0.01),
+                "joint_vel": Observation(terms.joint_vel, joints=ACTUATED, noise=0.5),
+                "last_action": terms.last_action,
+                "gait_phase": terms.gait_phase,
+            },
+            "critic": {
+                "base_lin_vel": terms.base_lin_vel,
+                "base_height": terms.base_height,
+                "base_ang_vel": terms.base_ang_vel,
+                "projected_gravity": terms.projected_gravity,
+                "command": command,
+                "joint_pos": Term(terms.joint_pos, joints=ACTUATED),
+                "joint_vel": Term(terms.joint_vel, joints=ACTUATED),
+                "last_action": terms.last_action,
+                "gait_phase": terms.gait_phase,
+            },
+        },
+        rewards={
+            "alive": Reward(2.0, terms.is_alive),
+            "track_velocity": Reward(1.0, terms.track_lin_vel_xy_exp),
+            "track_yaw_rate": Reward(0.5, terms.track_ang_vel_z_exp),
+            "velocity_error": Reward(-1.0, terms.lin_vel_xy_error),
+            "yaw_rate_error": Reward(-0.5, terms.ang_vel_z_error),
+            "trot": Reward(1.5, terms.trot),
+            "level": Reward(-4.0, terms.flat_orientation_l2),
+            "height": Reward(-4.0, terms.base_height_l2),
+            "wobble": Reward(-0.02, terms.ang_vel_xy_l2),
+            "posture": Reward(-0.1, terms.joint_deviation_l2),
+            "smooth": Reward(-0.005, terms.action_rate_l2),
+        },
+        terminations={
+            "tilted": Term(terms.bad_orientation, limit=0.8),
+            "low": Term(terms.base_too_low, share=0.55),
+        },
+        events=Events(
+            reset={
+                "joints": Term(terms.reset_joints_by_offset, pos=(-0.1, 0.1)),
+            },
+            interval={"push": Interval((2.0, 5.0), terms.push_by_setting_velocity)},
+        ),
+        solved=Term(walk_test),
+        agent=Agent(
+            num_envs=256,
+            horizon=24,
+            iterations=200,
+            hidden=(128, 64),
+            epochs=4,
+            minibatches=6,
+            gamma=0.95,
+            lam=0.75,
+            target_kl=0.03,
+        ),
+    )

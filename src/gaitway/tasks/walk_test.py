@@ -1,0 +1,125 @@
+"""The walk test: what "it walks" means.
+
+The exported controller alone drives the robot's file as its makers wrote it: their time step,
+solver and collision geoms, with the controller's PD gains in place of their actuators.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaitway import terms
+from gaitway.config import Term
+from gaitway.env import Summary
+from gaitway.managers import Events, Observation, Task, TaskEnv
+from gaitway.policy import Controller
+from gaitway.sim import ContactSensor, Physics, Quadruped
+
+TRIALS = 64
+SEGMENTS, SEGMENT_SECONDS, SETTLING_SECONDS = 2, 5.0, 1.0
+COMMAND_LIMITS = (1.0, 0.5, 1.0)
+FALLEN_TILT, FALLEN_HEIGHT = math.radians(60), 0.5
+MOVING_SPEED = 0.3
+
+MOST_FALLS, MOST_VELOCITY_ERROR, MOST_YAW_RATE_ERROR, LEAST_SWING = 2, 0.15, 0.15, 0.10
+
+
+def walk_test(env: TaskEnv, controller: Controller, summary: Summary) -> dict[str, Any]:
+    """64 trials of 10 s from the default pose, with a new command at 0 s and at 5 s."""
+    limits = np.array(COMMAND_LIMITS)
+    commands = np.random.default_rng(0).uniform(-limits, limits, (SEGMENTS, TRIALS, 3))
+    with TaskEnv(_as_written(env, controller.metadata), TRIALS) as world:
+        score = _Score(world)
+        state = controller.initial_state(TRIALS)
+        for command in world.tensor(commands):
+            world.command("velocity").value.copy_(command)
+            for step in range(round(SEGMENT_SECONDS / world.step_dt)):
+                outputs = controller(world.observations["policy"].readings(), state)
+                state = outputs["next_state"]
+                ended = world.step(torch.from_numpy(outputs["joint_target"]))[2]
+                score.watch(command, ended, scored=step >= round(SETTLING_SECONDS / world.step_dt))
+            score.end_segment(command)
+    return score.verdict()
+
+
+def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
+    """The task's sensors on the whole robot, driven by joint targets, with nothing random."""
+    assert isinstance(env.robot, Quadruped)
+    task, joints = env.task, tuple(metadata["joints"])
+    physics_dt = env.robot.file_model.opt.timestep
+    drives = {
+        setting: {joint: value for joint, value in zip(joints, metadata[setting], strict=True)}
+        for setting in ("default_pos", "stiffness", "damping", "effort_limit")
+    }
+    drives["default_pos"] = env.robot.default_pos | drives["default_pos"]
+    sensed = {name: task.observations["policy"][name] for name in metadata["inputs"]}
+    quiet = {"noise": None, "noise_std": None, "bias": None, "delay": 0, "history": 1}
+    clean: dict[str, Observation] = {name: term.replace(**quiet) for name, term in sensed.items()}
+    never = (1e6, 1e6)
+    return dataclasses.replace(
+        task,
+        physics_dt=physics_dt,
+        control_dt=physics_dt * max(1, round(metadata["control_dt"] / physics_dt)),
+        episode_seconds=never[0],
+        robot=task.robot.replace(simplify=False, delay=0, actuated=joints, **drives),
+        physics=Physics(threads=task.physics.threads),
+        sensors=task.sensors | {"walk_test": Term(ContactSensor, against=env.robot.floor)},
+        actions={"targets": Term(terms.QposTerm, joints=joints, bound=math.inf)},
+        commands={"velocity": Term(terms.UniformVelocityCommand, seconds=never)},
+        observations={"policy": clean},
+        rewards={},
+        terminations={
+            "tilted": Term(terms.bad_orientation, limit=FALLEN_TILT),
+            "low": Term(terms.base_too_low, share=FALLEN_HEIGHT),
+        },
+        events=Events(),
+        curricula={},
+        metrics={},
+    )
+
+
+class _Score:
+    """A trial is scored until it falls. The segment in which it falls is left out."""
+
+    def __init__(self, world: TaskEnv) -> None:
+        self._robot, self._feet = world.robot, world.sensor("walk_test", ContactSensor)
+        self._fallen = torch.zeros(TRIALS, dtype=torch.bool)
+        self._velocities: list[Tensor] = []
+        self._errors: list[Tensor] = []
+        self._swing_time, self._swing_squares = torch.zeros(4), torch.zeros(4)
+
+    def watch(self, command: Tensor, fell: Tensor, scored: bool) -> None:
+        self._fallen |= fell
+        if scored:
+            robot = self._robot
+            self._velocities.append(
+                torch.cat([robot.base_lin_vel_b[:, :2], robot.base_ang_vel_b[:, 2:]], 1)
+            )
+            moving = (command[:, :2].norm(dim=1) > MOVING_SPEED) & ~self._fallen
+            swings = self._feet.last_air_time * (self._feet.touchdown & moving[:, None])
+            self._swing_time += swings.sum(0)
+            self._swing_squares += swings.square().sum(0)
+
+    def end_segment(self, command: Tensor) -> None:
+        self._errors.append((torch.stack(self._velocities).mean(0) - command)[~self._fallen])
+        self._velocities.clear()
+
+    def verdict(self) -> dict[str, Any]:
+        errors, falls = torch.cat(self._errors), int(self._fallen.sum())
+        velocity_error = errors[:, :2].norm(dim=1).mean().item()
+        yaw_rate_error = errors[:, 2].abs().mean().item()
+        swing = (self._swing_squares / self._swing_time).nan_to_num(0).min().item()
+        return {
+            "passed": falls <= MOST_FALLS
+            and velocity_error <= MOST_VELOCITY_ERROR
+            and yaw_rate_error <= MOST_YAW_RATE_ERROR
+            and swing >= LEAST_SWING,
+            "falls": falls,
+            "velocity_error": velocity_error,
+            "yaw_rate_error": yaw_rate_error,
+            "swing_time": swing,
+        }

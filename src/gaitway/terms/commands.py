@@ -1,0 +1,98 @@
+"""What the policy is asked to do."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gaitway.env import Mirror
+from gaitway.errors import InputError
+from gaitway.managers import Command, TaskEnv
+from gaitway.managers.task import Range
+from gaitway.managers.timer import Timer
+from gaitway.rows import maybe_any, put
+from gaitway.terms.ranges import bounds
+
+_STRIDE_TIME = 2.35  # in a quadruped's `time_scale`
+
+
+class UniformVelocityCommand(Command):
+    """Forward speed, sideways speed and yaw rate, drawn anew after a time drawn from `seconds`.
+
+    A share `standing` of the draws is zero.
+    """
+
+    unit = "m/s, m/s, rad/s"
+    frame = "base"
+
+    def __init__(
+        self,
+        env: TaskEnv,
+        *,
+        vx: Range = (-1.0, 1.0),
+        vy: Range = (-0.5, 0.5),
+        yaw_rate: Range = (-1.0, 1.0),
+        seconds: Range = (3.0, 6.0),
+        standing: float = 0.0,
+    ) -> None:
+        if not 0 <= standing <= 1:
+            raise InputError(f"standing: must be between 0 and 1, not {standing}")
+        self._random, self._standing = env.random, standing
+        self._low, self._high = bounds(env, vx=vx, vy=vy, yaw_rate=yaw_rate)
+        self._timer = Timer(env, seconds)
+        self.value = env.buffer("value", 3, lasting=True)
+        self.scale = env.buffer("scale", 1, fill=1, lasting=True)
+        """Multiplies each draw. A curriculum may change it."""
+
+    def reset(self, mask: Tensor) -> None:
+        drawn = self._random.uniform(self._low, self._high, 3).mul_(self.scale)
+        if self._standing:
+            drawn *= self._random.uniform(0, 1, 1) >= self._standing
+        put(self.value, mask, drawn)
+        self._timer.restart(mask)
+
+    def update(self) -> None:
+        due = self._timer.tick()
+        if maybe_any(due):
+            self.reset(due)
+
+    def mirror(self) -> Mirror:
+        return Mirror.of((1, -1, -1))
+
+
+class GaitClock(Command):
+    """The sine and cosine of a stride's phase. A null `frequency`, in Hz, suits the robot's size.
+
+    A stride is rounded to an even number of control steps, so that its halves mirror each other.
+    """
+
+    def __init__(self, env: TaskEnv, *, frequency: float | None = None) -> None:
+        if frequency is None:
+            if not hasattr(env.robot, "time_scale"):
+                raise InputError("frequency: can only be inferred for a Quadruped")
+            frequency = 1 / (_STRIDE_TIME * env.robot.time_scale)
+        if not 0 < frequency <= 0.25 / env.step_dt:
+            raise InputError(f"frequency: must be above 0 and at most {0.25 / env.step_dt:g} Hz")
+        self.period = 2 * round(0.5 / (frequency * env.step_dt))
+        self.inferred: dict[str, Any] = {"frequency": round(1 / (self.period * env.step_dt), 4)}
+        self._count = env.buffer("count", 1)
+        self.value = env.buffer("value", 2, lasting=True)
+        self._quarter_turn = env.tensor([0, math.pi / 2])
+        self._first = self.signal(torch.zeros(1, 1, device=env.device))
+
+    def signal(self, count: Tensor) -> Tensor:
+        """From the steps into the stride. Half a step is added, so the sine is never zero."""
+        return ((count + 0.5) * (2 * math.pi / self.period) + self._quarter_turn).sin()
+
+    def tick(self, count: Tensor) -> Tensor:
+        return (count + 1) * (count < self.period - 1.5)
+
+    def reset(self, mask: Tensor) -> None:
+        put(self.value, mask, self._first)
+
+    def update(self) -> None:
+        self.value.copy_(self.signal(self._count.copy_(self.tick(self._count))))
+
+    def mirror(self) -> Mirror:
+        return Mirror.of((-1, -1))

@@ -1,0 +1,110 @@
+"""Events that draw physical parameters. Each starts from the model's value, so none compounds."""
+
+from torch import Tensor
+
+from gaitway.config import Patterns, at
+from gaitway.errors import InputError
+from gaitway.managers import TaskEnv
+from gaitway.managers.task import Range
+from gaitway.sim.robot import ACTUATED
+from gaitway.terms.ranges import bounds
+
+_NONE = (0.0, 0.0)
+_SAME = (1.0, 1.0)
+
+
+class randomize_mass:
+    """Give each of `bodies` the mass `mass * scale + add`. Its inertia follows."""
+
+    def __init__(
+        self, env: TaskEnv, *, bodies: Patterns = ".*", scale: Range = _SAME, add: Range = _NONE
+    ) -> None:
+        model = env.scene.model
+        with at("bodies"):
+            self._ids = [body for body in env.scene.find("body", bodies) if model.body_mass[body]]
+        bounds(env, scale=scale, add=add)
+        self._scale, self._add = scale, add
+        self._mass = env.tensor(model.body_mass[self._ids])
+        self._inertia = env.tensor(model.body_inertia[self._ids])
+        if not self._ids or (self._mass * scale[0] + add[0]).min() <= 0:
+            raise InputError("a body would be left with no mass")
+
+    def __call__(self, env: TaskEnv, mask: Tensor) -> None:
+        scale, add = (env.random.uniform(*r, len(self._ids)) for r in (self._scale, self._add))
+        mass = self._mass * scale + add
+        inertia = self._inertia * (mass / self._mass)[:, :, None]
+        env.scene.write_parameters(mask, self._ids, body_mass=mass, body_inertia=inertia)
+
+
+class randomize_com:
+    """Move the centre of mass of each of `bodies`, in metres in its own frame."""
+
+    def __init__(
+        self,
+        env: TaskEnv,
+        *,
+        bodies: Patterns,
+        x: Range = _NONE,
+        y: Range = _NONE,
+        z: Range = _NONE,
+    ) -> None:
+        with at("bodies"):
+            self._ids = env.scene.find("body", bodies)
+        self._bounds = bounds(env, x=x, y=y, z=z)
+        self._centre = env.tensor(env.scene.model.body_ipos[self._ids])
+
+    def __call__(self, env: TaskEnv, mask: Tensor) -> None:
+        centre = self._centre + env.random.uniform(*self._bounds, len(self._ids), 3)
+        env.scene.write_parameters(mask, self._ids, body_ipos=centre)
+
+
+class randomize_friction:
+    """Give all of `geoms`, or the robot's feet, one sliding friction drawn from `friction`.
+
+    They get priority, or MuJoCo would use the other geom's friction wherever that is higher.
+    """
+
+    def __init__(self, env: TaskEnv, *, geoms: Patterns | None = None, friction: Range) -> None:
+        model = env.scene.model
+        with at("geoms"):
+            self._ids = env.scene.find("geom", geoms or getattr(env.robot, "feet", ()))
+        if bounds(env, friction=friction)[0] < 0:
+            raise InputError("friction: cannot be negative")
+        self._range, self._friction = friction, env.tensor(model.geom_friction[self._ids])
+        others = [model.geom_priority[geom] for geom in range(model.ngeom) if geom not in self._ids]
+        if others and model.geom_priority[self._ids].min() <= max(others):
+            env.scene.write_parameters(env.all_rows, self._ids, geom_priority=int(max(others)) + 1)
+
+    def __call__(self, env: TaskEnv, mask: Tensor) -> None:
+        friction = self._friction.repeat(env.num_envs, 1, 1)
+        friction[:, :, 0] = env.random.uniform(*self._range, 1)
+        env.scene.write_parameters(mask, self._ids, geom_friction=friction)
+
+
+class randomize_gains:
+    """Multiply each drive's stiffness and damping by draws from the ranges of the same names."""
+
+    def __init__(
+        self,
+        env: TaskEnv,
+        *,
+        joints: Patterns = ACTUATED,
+        stiffness: Range = _SAME,
+        damping: Range = _SAME,
+    ) -> None:
+        with at("joints"):
+            self._joints = tuple(env.robot.find_actuated(joints))
+        if bounds(env, stiffness=stiffness, damping=damping)[0].min() < 0:
+            raise InputError("a gain cannot be scaled by a negative number")
+        drives = [env.robot.drives[joint] for joint in self._joints]
+        self._gains = {
+            gain: (env.tensor([getattr(drive, gain) for drive in drives]), scale)
+            for gain, scale in (("stiffness", stiffness), ("damping", damping))
+        }
+
+    def __call__(self, env: TaskEnv, mask: Tensor) -> None:
+        gains = {
+            gain: default * env.random.uniform(*scale, len(default))
+            for gain, (default, scale) in self._gains.items()
+        }
+        env.robot.write_gains(mask, self._joints, **gains)
