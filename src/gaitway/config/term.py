@@ -38,7 +38,7 @@ def settings_of(func: Callable[..., Any]) -> dict[str, Setting]:
     found = {}
     target = inspect.unwrap(func.__init__ if inspect.isclass(func) else func)
     namespace = getattr(target, "__globals__", {})
-    for name, parameter in inspect.signature(func).parameters.items():
+    for name, parameter in inspect.signature(target).parameters.items():
         if parameter.kind is not parameter.KEYWORD_ONLY:
             continue
         annotation = parameter.annotation

@@ -174,9 +174,13 @@ class _Checker:
             step = self.sound_step(self.actions[0])
             _require(not step["truncated"].any(), 4, "an episode was truncated a step early")
             running = ~step["terminated"]
+        before = env.get_observations()
         step = self.sound_step(self.actions[0])
         ended = step["terminated"] | step["truncated"]
         _require(ended[running].all(), 4, "an episode ran past its limit")
+        is_changing = _difference(before, step["final_obs"], running)
+        is_lost = is_changing and not _difference(step["obs"], step["final_obs"], running)
+        _require(not is_lost, 2, "final_obs is the first observation of the next episode")
         _require(
             not (env.is_finite_horizon and step["truncated"].any()),
             3,

@@ -211,6 +211,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         return tree_map(Tensor.clone, self._observations)
 
     def state_dict(self) -> dict[str, Tensor]:
+        self._require_open()
         return self.registered.save()
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
@@ -226,6 +227,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
     def close(self) -> None:
         self._closed = True
+        self.registered = State()  # adopted tensors keep their simulator alive
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)

@@ -36,7 +36,10 @@ class Backend(Protocol):
         """A field such as `xpos`, computed up to the `mjtStage` for the present state."""
 
     def trace(self, name: str) -> Tensor:
-        """A live record of a field in each substep of the last step. Zero after a reset."""
+        """A live record of a field in each substep of the last step. Zero after a reset.
+
+        Ask for it before the first step: a field is recorded only from then on.
+        """
 
     def parameter(self, name: str) -> Tensor:
         """A live field of the model, such as `body_mass`. After writing to it, call `derive`."""

@@ -132,7 +132,8 @@ class Robot:
         self._scene, model, owner = scene, scene.model, scene.owner
         self._drive_names, count = list(self.drives), len(self.drives)
         self._first_drive = len(model.actuator_trnid) - count
-        self._ctrl = scene.backend.state("ctrl")[:, model.nu - count :]
+        self._ctrl = slice(model.nu - count, None)
+        self._efforts = scene.backend.trace("actuator_force")[:, :, model.nout - count :]
         self._columns: dict[Any, Columns] = {}
         self._default = owner.tensor(self.default_qpos)
         self._rest = owner.tensor([self.default_pos[name] for name in self.drives])
@@ -158,18 +159,22 @@ class Robot:
 
     def hold(self, mask: Tensor) -> None:
         """Make the physics' controls those of the present targets, as sensors should find them."""
-        put(self._ctrl, mask, self._control(self.stiffness, self.damping, *self.targets.values()))
+        ctrl = self._control(self.stiffness, self.damping, *self.targets.values())
+        self._scene.write("ctrl", self._ctrl, mask, ctrl)
 
     def controls(self, substeps: int) -> Tensor | None:
         """Pass the targets on to the physics. If they differ by substep, returns all controls."""
+        ctrl = self._scene.backend.state("ctrl")
         if not self._delay:
-            self._ctrl.copy_(self._control(self.stiffness, self.damping, *self.targets.values()))
+            ctrl[:, self._ctrl] = self._control(
+                self.stiffness, self.damping, *self.targets.values()
+            )
             return None
         newest = torch.stack(list(self.targets.values()), 1)[:, None]
         queue = torch.cat([self._queue, newest.expand(-1, substeps, -1, -1)], 1)
         self._queue.copy_(queue[:, substeps:])
-        ctrl = self._scene.backend.state("ctrl")[:, None].repeat(1, substeps, 1)
-        ctrl[:, :, ctrl.shape[2] - len(self.drives) :] = self._control(
+        ctrl = ctrl[:, None].repeat(1, substeps, 1)
+        ctrl[:, :, self._ctrl] = self._control(
             self.stiffness[:, None], self.damping[:, None], *queue[:, :substeps].unbind(2)
         )
         return ctrl
@@ -216,10 +221,7 @@ class Robot:
 
     def joint_effort(self, joints: Patterns = ACTUATED) -> Tensor:
         """What the drives applied in each substep. Shape (num_envs, substeps, joints)."""
-        force = self._scene.backend.trace("actuator_force")
-        return force[:, :, force.shape[2] - len(self.drives) :][
-            :, :, self.columns("drive", joints)
-        ].float()
+        return self._efforts[:, :, self.columns("drive", joints)].float()
 
     @property
     def base_pos(self) -> Tensor:
@@ -311,7 +313,6 @@ class Robot:
                 put_columns(gains, self.columns("drive", joints), mask, value)
                 put(bias[:, :, place], mask, -gains)
         self.hold(mask)
-        self._scene.touch(mask)
 
     def _base_columns(self, field: int, start: int, stop: int) -> slice:
         if self._base is None:

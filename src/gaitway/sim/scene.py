@@ -52,6 +52,8 @@ class Scene:
         self.physics_dt, self.substeps, self._max_speed = physics_dt, substeps, physics.max_speed
         robot.spec.option.timestep = physics_dt
         physics.apply(robot.spec.option)
+        for body in robot.spec.bodies:  # or MuJoCo takes a short cut that fixes the centre of mass
+            body.simple = False
         with at("robot.file"):
             self.model = compile_spec(robot.spec, robot.file)
         self.model.vis.global_.bvactive = 0  # only viewers use it, and it slows every step
@@ -77,8 +79,8 @@ class Scene:
 
     def reset(self, mask: Tensor) -> None:
         self.backend.reset(mask)
-        self.robot.reset(mask)
         self._cache.clear()
+        self.robot.reset(mask)
 
     def cached(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
         """A quantity that is computed once for each state."""
@@ -98,10 +100,6 @@ class Scene:
     def write(self, field: str, columns: Columns, mask: Tensor, value: Tensor | float) -> None:
         """Set columns of a field of MuJoCo's state, in the rows of `mask`."""
         put_columns(self.backend.state(field), columns, mask, value)
-        self.touch(mask)
-
-    def touch(self, mask: Tensor) -> None:
-        """Note that the state of these rows has changed."""
         self.backend.touch(mask)
         self._cache.clear()
 

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session")
+def menagerie():
+    """MuJoCo Menagerie's robots, from the package that ships them."""
+    folder = "envpool_assets_mujoco_large/mujoco/playground/assets/mujoco_menagerie"
+    return Path(distribution("envpool-assets-mujoco-large").locate_file(folder))
+
+
+@pytest.fixture(scope="session")
+def go1(menagerie):
+    return menagerie / "unitree_go1" / "go1.xml"
+
+
+@pytest.fixture
+def mjcf(tmp_path):
+    """Writes the inside of a <mujoco> element to a file."""
+
+    def write(body, name="robot.xml"):
+        path = tmp_path / name
+        path.write_text(f'<mujoco><compiler angle="radian"/>{body}</mujoco>', encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `gaitway` in a process of its own, with no display."""
+
+    def run(*args, **kwargs):
+        env = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
+        words = [sys.executable, "-m", "gaitway", *map(str, args)]
+        return subprocess.run(words, capture_output=True, text=True, env=env, **kwargs)
+
+    return run

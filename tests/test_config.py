@@ -1,0 +1,230 @@
+"""The dotted-path rule, from Python, YAML, JSON and the command line."""
+
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import SLIDER, constant, env_on, idle, near
+
+import gaitway
+from gaitway import InputError, Reward, Term, terms
+from gaitway.config import (
+    apply,
+    describe,
+    dump_yaml,
+    flatten,
+    match,
+    parse_assignments,
+    per_name,
+    read_config,
+)
+from gaitway.runs import RunConfig
+from gaitway.tasks.loading import load_task
+
+VELOCITY = load_task("velocity")
+STD = "rewards.track_velocity.std"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.yaml", f"{STD}: 0.001".encode()),
+        ("a.yaml", b"rewards:\n  track_velocity:\n    std: 1e-3\n"),
+        ("a b é.yml", b"\xef\xbb\xbfrewards:\r\n  track_velocity.std: 1E-3 # m/s\r\n"),
+        ("a.yaml", f"{STD}: 0.001".encode("utf-16")),
+        ("a.json", b'\xef\xbb\xbf{\r\n\t"rewards": {"track_velocity": {"std": 1e-3}}}'),
+    ],
+)
+def test_files_give_what_python_gives(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    changed = apply(VELOCITY, read_config(tmp_path / name))
+    assert changed == apply(VELOCITY, {STD: 0.001}) != VELOCITY
+    assert changed.rewards["track_velocity"]["std"] == 0.001
+
+
+@pytest.mark.parametrize(
+    ("word", "path", "value"),
+    [
+        (f"{STD}=1e-3", STD, 0.001),
+        ("agent.iterations=1e3", "agent.iterations", 1000),
+        ("agent.hidden=[8, 4]", "agent.hidden", [8, 4]),
+        ("agent.symmetry=false", "agent.symmetry", False),
+        ("agent.target_kl=null", "agent.target_kl", None),
+        ("robot.feet=[FH][LR]", "robot.feet", "[FH][LR]"),
+        ("robot.feet=[a, b]", "robot.feet", ["a", "b"]),
+        ("robot.base=1", "robot.base", "1"),
+        ("robot.base=no", "robot.base", "no"),
+        ("robot.stiffness..*_knee=40", "robot.stiffness", {".*_knee": 40}),
+        ("robot={delay: 2}", "robot.delay", 2),
+    ],
+)
+def test_command_line_values(word, path, value):
+    assert flatten(apply(VELOCITY, parse_assignments([word])))[path] == value
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (
+            {"rewards.track_velocity.sdt": 1},
+            'rewards.track_velocity.sdt: unknown setting of track_lin_vel_xy_exp(). Did you mean "std"? '
+            "Settings: command, std, weight.",
+        ),
+        ({"rewards.alvie.weight": 1}, 'rewards.alvie: unknown term. Did you mean "alive"?'),
+        ({"rewards.alvie": None}, 'Did you mean "alive"?'),
+        ({"episode_second": 1}, 'episode_second: unknown setting. Did you mean "episode_seconds"?'),
+        ({"agent.gama": 1}, 'agent.gama: unknown setting. Did you mean "gamma"?'),
+        ({STD: "wide"}, f"{STD}: expected a number, not 'wide'"),
+        ({STD: True}, "expected a number, not True"),
+        ({STD: float("nan")}, "expected a number, not nan"),
+        ({"agent.epochs": 2.5}, "agent.epochs: expected a whole number, not 2.5"),
+        ({"agent.epochs": 0}, "agent.epochs: must be above 0"),
+        ({"agent.activation": "rleu"}, 'Did you mean "relu"?'),
+        ({"commands.velocity.vx": [1]}, "expected [a number, a number], not [1]"),
+        ({"rewards.alive": 3}, "rewards.alive: holds settings (weight)"),
+        ({"rewards.new": {"func": "is_alive"}}, "rewards.new.weight: this setting is needed"),
+        ({"rewards.new": {"func": "is_alvie", "weight": 1}}, 'Did you mean "is_alive"?'),
+        ({"rewards.new": {"func": "no_such_module:f"}}, 'cannot import "no_such_module"'),
+        ({STD: 1, "rewards": {"track_velocity": {"std": 2}}}, f"{STD}: is given twice"),
+        ({"control_dt": 0.025}, "control_dt: 0.025 s is not a whole number of steps"),
+        ({"episode_seconds": -1}, "episode_seconds: must be above 0"),
+        (
+            {"rewards.posture.joints": "front_left_kne"},
+            'rewards.posture: "front_left_kne" matches none of the joints. '
+            'Did you mean "front_left_knee"?',
+        ),
+        ({"actions.legs.joints": "(a"}, 'actions.legs.joints: "(a" is not a regular expression'),
+        ({"robot.stiffness": {"wing": 1}}, 'robot.stiffness: "wing" matches none'),
+        ({"robot.stiffness": -1}, "robot.stiffness: front_left_roll cannot have -1"),
+        ({"robot.file": "nowhere.xml"}, "robot.file: there is no file"),
+        ({"commands.velocity.vx": [1, -1]}, "commands.velocity.vx: a range"),
+        ({"events.interval.push.seconds": [0, 1]}, "events.interval.push.seconds: needs 0 <"),
+        ({"commands.gait": None}, 'the task has no command "gait"'),
+        ({"observations.policy": None}, 'a group called "policy"'),
+        ({"observations.policy.joint_pos.history": 0}, "joint_pos.history: must be from 1"),
+        ({"actions.legs.func": "is_alive"}, "is not a subclass of ActionTerm"),
+        (
+            {"rewards.x": {"func": "joint_pos", "weight": 1}},
+            "rewards.x: must give shape (num_envs,), not shape (1, 12)",
+        ),
+    ],
+)
+def test_bad_settings_are_refused_at_load(overrides, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        gaitway.make("velocity", overrides=overrides)
+
+
+def test_bad_declarations_are_refused_at_load(mjcf):
+    with pytest.raises(InputError, match=r'rewards\.r\.vlaue: unknown.*Did you mean "value"'):
+        env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, constant, vlaue=2)})
+    with pytest.raises(InputError, match='"weight", a name that Reward reserves'):
+        env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, lambda env, *, weight=1: 0)})
+    with pytest.raises(InputError, match='no task "cartpol". Did you mean "cartpole"'):
+        gaitway.make("cartpol")
+
+
+def test_terms_are_added_changed_and_removed():
+    removed = dict.fromkeys(["upright", "centred", "calm"])
+    added = {"func": "samples:constant", "weight": 10, "value": 3}
+    overrides = {"rewards": removed | {"gift": added}, "rewards.alive.weight": 5}
+    overrides["rewards.object"] = Reward(1.0, constant, value=15)
+    env = gaitway.make("cartpole", overrides=overrides)
+    assert env.step(idle(env))[1].item() == near((5 + 10 * 3 + 15) * 0.02)
+    assert list(load_task("cartpole").rewards) == ["alive", *removed]
+
+
+def test_a_direct_env_takes_overrides_by_its_signature():
+    env = gaitway.make("cartpole-direct", overrides={"episode_seconds": 5, "jitter": 0})
+    assert env.max_episode_length == 250
+    assert not env.get_observations()["policy"].any()
+    with pytest.raises(InputError, match='Did you mean "force"'):
+        gaitway.make("cartpole-direct", overrides={"forse": 1})
+
+
+def test_a_registered_task_is_found_by_name():
+    gaitway.register("short")(lambda: apply(load_task("cartpole"), {"episode_seconds": 1}))
+    assert gaitway.make("short").max_episode_length == 50
+    with pytest.raises(InputError, match="built-in"):
+        gaitway.register("velocity")(lambda: None)
+
+
+def test_a_saved_config_keeps_its_terms_and_their_order(tmp_path):
+    changed = apply(VELOCITY, {"observations.policy.command": None, "rewards.wobble": None})
+    command = Term(terms.generated_commands, command="velocity")
+    changed = apply(changed, {"observations.policy.command": command})
+    file = tmp_path / "config.yaml"
+    file.write_text(dump_yaml({"format": 1, "task": "velocity"} | describe(changed)))
+    assert "gaitway://tasks/quadruped.xml" in file.read_text()
+    loaded = RunConfig.of(None, file).task
+    assert list(flatten(loaded).items()) == list(flatten(changed).items())
+    assert list(loaded.observations["policy"])[-1] == "command"
+
+
+def test_paths_in_a_file_start_at_its_folder(tmp_path):
+    (tmp_path / "c.yaml").write_text("task: velocity\nrobot.file: my robots/a.xml\nseed: 4")
+    config = RunConfig.of(None, tmp_path / "c.yaml")
+    assert (config.task.robot["file"], config.seed) == (tmp_path / "my robots" / "a.xml", 4)
+
+
+BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(28))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.yaml", "a: 1\na: 2", 'line 2: found duplicate key "a"'),
+        ("a.json", '{"a": 1, "a": 2}', 'duplicate key "a"'),
+        ("a.yaml", "a: 1\n\tb: 2", "line 2"),
+        ("a.json", '{"a": 1,}', "line 1"),
+        ("a.yaml", "- 1", "expected settings"),
+        ("a.yaml", "a: !!python/name:os.getcwd", "could not determine a constructor"),
+        ("a.yaml", "a: " + "[" * 5000, "nested|depth"),
+        ("a.json", "[" * 100_000, "nested more than 32"),
+        ("a.yaml", "a: &a [*a]", "nested more than 32"),
+        ("a.yaml", BOMB, "at most 100,000 values"),
+        ("a.yaml", "#" * 300_000, "at most 256 KiB"),
+    ],
+    ids=range(11),
+)
+def test_bad_files_are_named(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"{name}.*({message})"):
+        read_config(tmp_path / name)
+
+
+PATHS = sorted(path for path in flatten(VELOCITY) if not path.endswith("func"))
+
+
+@given(st.sampled_from([p for p in PATHS if p.endswith("weight")]), st.floats(allow_nan=False))
+def test_an_override_changes_its_setting_and_no_other(path, value):
+    expected = flatten(VELOCITY) | {path: value}
+    nested = value
+    for name in reversed(path.split(".")):
+        nested = {name: nested}
+    typed = parse_assignments([f"{path}={json.dumps(value).replace('Infinity', '.inf')}"])
+    for overrides in {path: value}, nested, typed:
+        assert flatten(apply(VELOCITY, overrides)) == expected
+
+
+@given(st.sampled_from(PATHS), st.text("01.e-[]{}:, *&!'\"anul", max_size=8))
+def test_any_typed_value_is_taken_or_refused_by_its_path(path, text):
+    try:
+        outcome = flatten(apply(VELOCITY, parse_assignments([f"{path}={text}"]))).keys()
+    except InputError as error:
+        outcome = [str(error).partition(": ")[0]]
+    assert path in outcome
+
+
+@pytest.mark.parametrize("prefix", ["", "robot/"])
+def test_patterns_match_whole_names(prefix):
+    names = [prefix + name for name in ("passive", "j1", "j10")]
+    assert match("j1", names, "joints") == [1]
+    assert match("j.*", names, "joints") == [1, 2]
+    assert match(("j10", ".*"), names, "joints") == [2, 0, 1]
+    assert per_name({"j1": 3, "j.*0": 4}, names, 7) == [7, 3, 4]
+    with pytest.raises(InputError, match=f"Joints: {prefix}passive, {prefix}j1, {prefix}j10"):
+        match("j", names, "joints")
+    with pytest.raises(InputError, match=f'"j1" gives {prefix}j1 3, and "j.\\*" gives it 4'):
+        per_name({"j1": 3, "j.*": 4}, names, 0)

@@ -1,0 +1,31 @@
+"""Imports go one way."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import gaitway
+
+SOURCE = Path(gaitway.__file__).parent
+LEAVES = {"errors", "rows", "signals", "policy"}
+ALLOWED = {
+    "env": set(),
+    "config": set(),
+    "sim": {"config"},
+    "managers": {"env", "config", "sim"},
+    "terms": {"managers", "env", "config", "sim"},
+    "tasks": {"terms", "managers", "env", "config", "sim"},
+    "rl": {"env", "config"},
+    "runs": {"rl", "tasks", "managers", "env", "config", "sim"},
+}
+
+
+@pytest.mark.parametrize("package", [*ALLOWED, *sorted(LEAVES)])
+def test_a_package_imports_only_those_below_it(package):
+    files = [SOURCE / f"{package}.py"] if package in LEAVES else (SOURCE / package).rglob("*.py")
+    text = "".join(file.read_text() for file in files)
+    imported = set(
+        re.findall(r"^\s*(?:from|import) gaitway(?:\.| import )(\w+)", text, re.MULTILINE)
+    )
+    assert imported - LEAVES - {package} <= ALLOWED.get(package, set())
