@@ -83,7 +83,7 @@ def test_show_prints_what_was_inferred(cli, go1):
     for line in (
         r"robot\.base +trunk  \(inferred\)",
         r"robot\.damping +0\.5",
-        r"rewards\.track_velocity\.std +[\d.]+",
+        r"rewards\.trot\.lift +[\d.]+",
         r"FR_hip_joint +-0\.863 to 0\.863 +0 +[\d.]+ +0\.5 +23\.7 +-FL_hip_joint",
         r"policy +Box\(-inf, inf, \(47,\), float32\)",
     ):

@@ -24,30 +24,30 @@ from gaitway.runs import RunConfig
 from gaitway.tasks.loading import load_task
 
 VELOCITY = load_task("velocity")
-STD = "rewards.track_velocity.std"
+LIFT = "rewards.trot.lift"
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.yaml", f"{STD}: 0.001".encode()),
-        ("a.yaml", b"rewards:\n  track_velocity:\n    std: 1e-3\n"),
-        ("a b é.yml", b"\xef\xbb\xbfrewards:\r\n  track_velocity.std: 1E-3 # m/s\r\n"),
-        ("a.yaml", f"{STD}: 0.001".encode("utf-16")),
-        ("a.json", b'\xef\xbb\xbf{\r\n\t"rewards": {"track_velocity": {"std": 1e-3}}}'),
+        ("a.yaml", f"{LIFT}: 0.001".encode()),
+        ("a.yaml", b"rewards:\n  trot:\n    lift: 1e-3\n"),
+        ("a b é.yml", b"\xef\xbb\xbfrewards:\r\n  trot.lift: 1E-3 # m/s\r\n"),
+        ("a.yaml", f"{LIFT}: 0.001".encode("utf-16")),
+        ("a.json", b'\xef\xbb\xbf{\r\n\t"rewards": {"trot": {"lift": 1e-3}}}'),
     ],
 )
 def test_files_give_what_python_gives(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     changed = apply(VELOCITY, read_config(tmp_path / name))
-    assert changed == apply(VELOCITY, {STD: 0.001}) != VELOCITY
-    assert changed.rewards["track_velocity"]["std"] == 0.001
+    assert changed == apply(VELOCITY, {LIFT: 0.001}) != VELOCITY
+    assert changed.rewards["trot"]["lift"] == 0.001
 
 
 @pytest.mark.parametrize(
     ("word", "path", "value"),
     [
-        (f"{STD}=1e-3", STD, 0.001),
+        (f"{LIFT}=1e-3", LIFT, 0.001),
         ("agent.iterations=1e3", "agent.iterations", 1000),
         ("agent.hidden=[8, 4]", "agent.hidden", [8, 4]),
         ("agent.symmetry=false", "agent.symmetry", False),
@@ -68,17 +68,17 @@ def test_command_line_values(word, path, value):
     ("overrides", "message"),
     [
         (
-            {"rewards.track_velocity.sdt": 1},
-            'rewards.track_velocity.sdt: unknown setting of track_lin_vel_xy_exp(). Did you mean "std"? '
-            "Settings: command, std, weight.",
+            {"rewards.trot.lfit": 1},
+            'rewards.trot.lfit: unknown setting of trot(). Did you mean "lift"? '
+            "Settings: command, lift, weight.",
         ),
         ({"rewards.alvie.weight": 1}, 'rewards.alvie: unknown term. Did you mean "alive"?'),
         ({"rewards.alvie": None}, 'Did you mean "alive"?'),
         ({"episode_second": 1}, 'episode_second: unknown setting. Did you mean "episode_seconds"?'),
         ({"agent.gama": 1}, 'agent.gama: unknown setting. Did you mean "gamma"?'),
-        ({STD: "wide"}, f"{STD}: expected a number, not 'wide'"),
-        ({STD: True}, "expected a number, not True"),
-        ({STD: float("nan")}, "expected a number, not nan"),
+        ({LIFT: "wide"}, f"{LIFT}: expected a number, not 'wide'"),
+        ({LIFT: True}, "expected a number, not True"),
+        ({LIFT: float("nan")}, "expected a number, not nan"),
         ({"agent.epochs": 2.5}, "agent.epochs: expected a whole number, not 2.5"),
         ({"agent.epochs": 0}, "agent.epochs: must be above 0"),
         ({"agent.activation": "rleu"}, 'Did you mean "relu"?'),
@@ -87,7 +87,7 @@ def test_command_line_values(word, path, value):
         ({"rewards.new": {"func": "is_alive"}}, "rewards.new.weight: this setting is needed"),
         ({"rewards.new": {"func": "is_alvie", "weight": 1}}, 'Did you mean "is_alive"?'),
         ({"rewards.new": {"func": "no_such_module:f"}}, 'cannot import "no_such_module"'),
-        ({STD: 1, "rewards": {"track_velocity": {"std": 2}}}, f"{STD}: is given twice"),
+        ({LIFT: 1, "rewards": {"trot": {"lift": 2}}}, f"{LIFT}: is given twice"),
         ({"control_dt": 0.025}, "control_dt: 0.025 s is not a whole number of steps"),
         ({"episode_seconds": -1}, "episode_seconds: must be above 0"),
         (
@@ -100,7 +100,7 @@ def test_command_line_values(word, path, value):
         ({"robot.stiffness": -1}, "robot.stiffness: front_left_roll cannot have -1"),
         ({"robot.file": "nowhere.xml"}, "robot.file: there is no file"),
         ({"commands.velocity.vx": [1, -1]}, "commands.velocity.vx: a range"),
-        ({"events.interval.push.seconds": [0, 1]}, "events.interval.push.seconds: needs 0 <"),
+        ({"commands.velocity.seconds": [0, 1]}, "commands.velocity.seconds: needs 0 <"),
         ({"commands.gait": None}, 'the task has no command "gait"'),
         ({"observations.policy": None}, 'a group called "policy"'),
         ({"observations.policy.joint_pos.history": 0}, "joint_pos.history: must be from 1"),

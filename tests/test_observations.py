@@ -76,14 +76,9 @@ def reflect(mirror, x):
 @pytest.mark.parametrize("robot", ["own", "barkour"])
 def test_the_declared_symmetry_is_that_of_the_physics(robot, menagerie):
     """A robot given mirrored actions, half a stride later, must show mirrored observations."""
-    clean = {name: {"noise": None} for name in ("base_ang_vel", "projected_gravity", "joint_vel")}
-    overrides = {"observations.policy": clean, "events.interval.push": None}
-    overrides |= {
-        "events.reset.joints": None,
-        "rewards.smooth": None,
-        "actions.legs.scale": {".*left.*": 0.2},
-    }
-    overrides["observations.policy.joint_pos"] = {"noise": None, "scale": 2, "history": 2}
+    overrides = {"events.reset.joints": None, "rewards.smooth": None}
+    overrides["actions.legs.scale"] = {".*left.*": 0.15}
+    overrides["observations.policy.joint_pos"] = {"scale": 2, "history": 2}
     if robot == "barkour":
         overrides["robot.file"] = menagerie / "google_barkour_vb" / "barkour_vb_mjx.xml"
     env = make("velocity", 2, overrides=overrides)

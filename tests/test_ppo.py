@@ -73,7 +73,7 @@ def test_advantages_are_the_sum_that_defines_them(seed, gamma, lam):
             ].item()
             if ending[step] <= 1:
                 break
-    found = advantages_of(rewards, values, finals, ending == 0, ending == 1, gamma, lam)
+    found = advantages_of(rewards, values, finals, ending == 0, ending == 1, gamma=gamma, lam=lam)
     assert flat(found) == near(expected, 1e-4)
 
 

@@ -26,11 +26,11 @@ def test_columns_steps_streams_and_rows_are_uncorrelated():
         random.next_step()
         for stream in "ab":
             random.begin(stream)
-            draws += [random.symmetric(3), random.symmetric(2)]
+            draws += [random.uniform(-1, 1, 3), random.uniform(-1, 1, 2)]
     draws = torch.cat(draws, 1)
     draws = torch.cat([draws, draws.roll(1, 0), draws.abs()], 1)
     assert (torch.corrcoef(draws.T) - torch.eye(120)).abs().max() < 0.035  # 5 deviations
 
 
 def test_a_row_draws_the_same_in_any_batch():
-    assert torch.equal(generator(3).symmetric(5), generator(1000).symmetric(5)[:3])
+    assert torch.equal(generator(3).uniform(-1, 1, 5), generator(1000).uniform(-1, 1, 5)[:3])

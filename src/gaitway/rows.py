@@ -1,43 +1,41 @@
-"""Writing to some rows of a batch, chosen by a boolean mask, without waiting for a GPU."""
+"""Writing to some rows of a batch, chosen by a boolean mask, without waiting for a GPU.
+
+On the CPU few rows are set and the call itself is the cost, so NumPy, whose calls are several
+times cheaper than torch's, touches only those.
+"""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Columns = slice | Tensor
 
 
-def expand(mask: Tensor, like: Tensor) -> Tensor:
-    """`mask`, of shape (N,), shaped to broadcast against the rows of `like`."""
-    return mask.view(-1, *[1] * (like.dim() - 1))
-
-
 def maybe_any(mask: Tensor) -> bool:
     """False only if no row is set. Off the CPU it is always True, since looking would wait."""
-    return not mask.is_cpu or bool(mask.any())
+    return not mask.is_cpu or bool(np.count_nonzero(mask.numpy()))
 
 
-def put(target: Tensor, mask: Tensor, value: Tensor | float) -> None:
-    """Overwrite the rows of `target` in `mask`. `value` broadcasts to the shape of `target`."""
-    if target.is_cpu:  # few rows are set, so touching only those is several times faster
-        rows = mask.nonzero()[:, 0]
-        if isinstance(value, Tensor):
-            target.index_copy_(0, rows, value.expand_as(target)[rows].to(target.dtype))
+def put(
+    target: Tensor, mask: Tensor, value: Tensor | float, columns: Columns | None = None
+) -> None:
+    """Overwrite the rows of `target` in `mask`, or only `columns` of them. `value` broadcasts."""
+    if target.is_cpu:
+        rows = mask.numpy().nonzero()[0]
+        given: Any = value.numpy() if isinstance(value, Tensor) else value
+        if np.ndim(given) == target.dim() and len(given) > 1:
+            given = given[rows]
+        if isinstance(columns, Tensor):
+            target.numpy()[rows[:, None], columns.numpy()] = given
         else:
-            target.index_fill_(0, rows, value)
-    elif isinstance(value, Tensor):
-        target.copy_(value.to(target.dtype).where(expand(mask, target), target))
-    else:
-        target.masked_fill_(expand(mask, target), value)
-
-
-def put_columns(target: Tensor, columns: Columns, mask: Tensor, value: Tensor | float) -> None:
-    """`put`, on some columns of `target`."""
-    part = target[:, columns]
-    put(part, mask, value)
-    if isinstance(columns, Tensor):  # `part` is a copy
-        target[:, columns] = part
+            target.numpy()[rows if columns is None else (rows, columns)] = given
+        return
+    index = ... if columns is None else (slice(None), columns)
+    mask = mask.view(-1, *[1] * (target.dim() - 1))
+    target[index] = torch.where(mask, value, target[index]).to(target.dtype)
 
 
 def as_columns(ids: Sequence[int], device: torch.device) -> Columns:

@@ -87,7 +87,7 @@ def _is_branch(kind: Any) -> bool:
 
 
 @cache
-def _fields(kind: type) -> dict[str, Any]:
+def _fields(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
@@ -97,7 +97,7 @@ def _children(node: Any, kind: Any) -> dict[str, tuple[Any, Any]]:
     if isinstance(node, dict):
         return {name: (child, typing.get_args(kind)[1]) for name, child in node.items()}
     if not isinstance(node, Term):
-        return {name: (getattr(node, name), hint) for name, hint in _fields(type(node)).items()}
+        return {name: (getattr(node, name), hint) for name, hint in _fields(node.__class__).items()}
     settings: dict[str, Setting] = node.settings
     for name in node.values.keys() - settings.keys():
         raise _unknown(name, node, settings)

@@ -66,13 +66,13 @@ def _record(step: Step) -> dict[str, Any]:
     }
 
 
-def _difference(first: Any, second: Any, rows: Any = slice(None)) -> str | None:
-    """The path of the first tensor whose `rows` differ."""
+def _difference(first: Any, second: Any, rows: Any = slice(None)) -> str:
+    """The path of the first tensor whose `rows` differ, or "" if none does."""
     others = dict(leaves(second))
     for path, value in leaves(first):
         if path not in others or not torch.equal(value[rows], others[path][rows]):
             return path
-    return None
+    return ""
 
 
 class _Checker:

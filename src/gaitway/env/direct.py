@@ -4,6 +4,7 @@ import logging
 import math
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,8 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.steps = self.registered.add_shared("steps", torch.tensor(0, device=self.device))
         """Steps taken since the env was made, for curricula."""
         self._bad_start = self.buffer("bad_start")
+        self._one = torch.ones_like(self.steps)  # a Python 1 would be converted on every call
+        self._no_lines = torch.zeros(0, num_envs, device=self.device)
         self._seed = seed
         self._warnings = 0
         self._closed = False
@@ -138,7 +141,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         if space.shape is None:
             raise InputError(f"action_space: {space} is not a Box, Discrete or MultiDiscrete")
         self.single_action_space = space
-        self.action_bounds: list[Tensor] | None = None
+        self.action_bounds: list[Tensor] = []
         if isinstance(space, spaces.Box):
             self.action_bounds = [self.tensor(bound) for bound in (space.low, space.high)]
         dtype = torch.float32 if self.action_bounds else torch.int64
@@ -152,9 +155,36 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
     def step(self, action: Tensor) -> Step:
         self._require_open()
-        action = self._take(action)
-        self.steps += 1
-        self.episode_length_buf += 1
+        action = torch.as_tensor(action, device=self.device)
+        if action.shape != self.action.shape:
+            raise InputError(
+                f"action: has shape {tuple(action.shape)}, not {tuple(self.action.shape)}"
+            )
+        # Inference mode makes each call a quarter cheaper. What leaves is copied outside it.
+        with torch.inference_mode():
+            outcome = self._move_on(action)
+        reward, terminated, truncated, diverged, returns, lengths = (x.clone() for x in outcome[:6])
+        extras = {
+            "final_obs": self.get_observations(),
+            "diverged": diverged,
+            "episode_return": returns,
+            "episode_length": lengths,
+        }
+        ended = outcome[6]
+        with torch.inference_mode():
+            self._call("review", ended)
+            if maybe_any(ended):
+                self._restart(ended)
+        return self.get_observations(), reward, terminated, truncated, extras
+
+    def _move_on(self, action: Tensor) -> tuple[Tensor, ...]:
+        """A step up to its resets."""
+        self.previous_action.copy_(self.action)
+        self.action.copy_(action)
+        if self.action_bounds:
+            self.action.nan_to_num_(0, 0, 0).clamp_(*self.action_bounds)
+        self.steps.add_(self._one)
+        self.episode_length_buf.add_(self._one)
         self.random.next_step()
         self._call("advance", self.action)
         failures = self._call("terminations")
@@ -163,36 +193,26 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self._call("prepare")
         observations = self._call("observe")
 
-        diverged = self._find_diverged(action, rewards, metrics, observations)
+        reward = rewards.sum(0)
+        diverged = self._find_diverged(action, reward, rewards, metrics, observations)
         if maybe_any(diverged):
-            rewards.masked_fill_(diverged, 0)
-            metrics.masked_fill_(diverged, 0)
+            for values in reward, rewards, metrics:
+                values.masked_fill_(diverged, 0)
             failures = {name: failed & ~diverged for name, failed in failures.items()}
             # The last sound observation stands in as the final one.
             tree_map(lambda kept, new: put(kept, ~diverged, new), self._observations, observations)
         else:
             tree_map(Tensor.copy_, self._observations, observations)
 
-        terminated = diverged.clone()
-        for failed in failures.values():
-            terminated |= failed
-        time_out = (self.episode_length_buf >= self.max_episode_length) & ~terminated
-        ended = terminated | time_out
-        reward = rewards.sum(0)
+        terminated = reduce(Tensor.logical_or, failures.values(), diverged)
+        ended = (self.episode_length_buf >= self.max_episode_length).logical_or_(terminated)
+        time_out = ended ^ terminated
         returns, lengths = self.statistics.add_step(reward, rewards, metrics)
-        extras = {
-            "final_obs": self.get_observations(),
-            "diverged": diverged,
-            "episode_return": returns,
-            "episode_length": lengths,
-        }
-        self._call("review", ended)
         if maybe_any(ended):
-            self.statistics.end(ended, torch.stack([*failures.values(), time_out, diverged]))
-            self._restart(ended)
+            self.statistics.end(ended, [*failures.values(), time_out, diverged])
         if self.is_finite_horizon:
             terminated, time_out = ended, torch.zeros_like(ended)
-        return self.get_observations(), reward, terminated, time_out, extras
+        return reward, terminated, time_out, diverged, returns, lengths, ended
 
     def reset(
         self, seed: int | None = None, env_ids: Rows | None = None
@@ -204,7 +224,8 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             mask[env_ids.to(self.device) if isinstance(env_ids, Tensor) else list(env_ids)] = True
         if seed is not None:
             self.random.seed(seed, mask)
-        self._restart(mask)
+        with torch.inference_mode():
+            self._restart(mask)
         return self.get_observations(), {}
 
     def get_observations(self) -> Observations:
@@ -252,6 +273,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self._observations = tree_map(_storage_for, observations)
         for path, value in leaves(self._observations, "observations"):
             self.registered.add_rows(path, value)
+        self._floats = [x for _, x in leaves(self._observations) if x.is_floating_point()]
         self.single_observation_space = _space_of(self._observations)
 
         self._names = {hook: self._probe(hook) for hook in ("rewards", "metrics", "terminations")}
@@ -290,22 +312,9 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         if self._closed:
             raise RuntimeError("the env is closed")
 
-    def _take(self, action: Tensor) -> Tensor:
-        """Store a safe copy of `action`, and return it as it was given."""
-        action = torch.as_tensor(action, device=self.device).detach()
-        if action.shape != self.action.shape:
-            raise InputError(
-                f"action: has shape {tuple(action.shape)}, not {tuple(self.action.shape)}"
-            )
-        self.previous_action.copy_(self.action)
-        self.action.copy_(action)
-        if self.action_bounds:
-            self.action.nan_to_num_(0, 0, 0).clamp_(*self.action_bounds)
-        return action
-
     def _lines(self, values: dict[str, Tensor]) -> Tensor:
         if not values:
-            return torch.zeros(0, self.num_envs, device=self.device)
+            return self._no_lines
         return torch.stack(list(values.values())).float()
 
     def _restart(self, mask: Tensor) -> None:
@@ -315,26 +324,31 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         observations = self._call("observe")
         tree_map(lambda kept, new: put(kept, mask, new), self._observations, observations)
         # A start that shows NaN is hidden from the learner, and ends at its first step.
-        for _, value in leaves(self._observations):
-            if value.is_floating_point():
-                totals = _row_sums(value)
-                if maybe_any(_not_finite(totals)):
-                    self._bad_start += totals * 0
-                    value.nan_to_num_(0, 0, 0)
+        if self._floats and not (mask.is_cpu and math.isfinite(sum(map(_total, self._floats)))):
+            for value in self._floats:
+                self._bad_start += _row_sums(value) * 0
+                value.nan_to_num_(0, 0, 0)
 
     def _find_diverged(
-        self, action: Tensor, rewards: Tensor, metrics: Tensor, observations: Observations
+        self,
+        action: Tensor,
+        reward: Tensor,
+        rewards: Tensor,
+        metrics: Tensor,
+        observations: Observations,
     ) -> Tensor:
         # A sum is finite only if all of its parts are, and costs far less than testing each.
-        total = self._bad_start + rewards.sum(0) + metrics.sum(0) + _row_sums(action)
+        total = self._bad_start + reward + _row_sums(action)
+        if len(metrics):
+            total += metrics.sum(0)
         for _, value in leaves(observations):
             if value.is_floating_point():
                 total += _row_sums(value)
-        diverged = _not_finite(total)
+        diverged = (total - total).bool()
         faults = self._call("faults")
         for faulty in faults.values():
             diverged |= faulty
-        if diverged.is_cpu and self._warnings < _MOST_WARNINGS and diverged.any():
+        if diverged.is_cpu and self._warnings < _MOST_WARNINGS and maybe_any(diverged):
             suspects = {"action": action, "the first observation": self._bad_start}
             suspects |= {name: torch.where(rows, math.nan, 0) for name, rows in faults.items()}
             for hook, lines in ("rewards", rewards), ("metrics", metrics):
@@ -362,11 +376,11 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
 
 def _row_sums(value: Tensor) -> Tensor:
-    return value if value.dim() == 1 else value.sum(tuple(range(1, value.dim())))
+    return value if value.dim() == 1 else value.sum([*range(1, value.dim())])
 
 
-def _not_finite(value: Tensor) -> Tensor:
-    return (value - value).bool()
+def _total(value: Tensor) -> float:
+    return value.sum().item()
 
 
 def _storage_for(value: Tensor) -> Tensor:

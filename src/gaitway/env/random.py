@@ -2,30 +2,15 @@
 
 import hashlib
 import math
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gaitway.rows import put
-
-# Knuth's 64-bit linear congruential multiplier, and an odd constant with well-mixed bits.
-_STEP = torch.tensor(6364136223846793005)
-_MIX = torch.tensor(-5840758589994634535)
-_HALF_WORD = torch.tensor(32)
-_ONE = torch.tensor(1)
-
-
-def _words(name: str, count: int, device: torch.device) -> Tensor:
-    """`count` odd 64-bit integers that follow from `name` alone."""
-    digest = hashlib.shake_128(name.encode()).digest(8 * count)
-    return torch.from_numpy(np.frombuffer(digest, "<i8") | 1).to(device)
-
-
-@lru_cache(maxsize=4096)
-def _salts(stream: str, draw: int, width: int, device: torch.device) -> Tensor:
-    return _words(f"{stream}/{draw}", width, device)[:, None]
+_STEP = 6364136223846793005  # Knuth's multiplier for a 64-bit linear congruential generator
+_MIX = 0x7FEB352D  # odd, with well-mixed bits
+_UNIT = 2.0**-31
 
 
 class RowRandom:
@@ -37,36 +22,56 @@ class RowRandom:
     """
 
     def __init__(self, key: Tensor) -> None:
-        self._key = key
-        self._row_offsets = _words("rows", len(key), key.device)
+        self._device = key.device
+        self._key = self._array(key)
+        self._high_words = self._array(key.view(torch.int32)[1::2, None])
+        self._row_offsets = self._words("rows", len(key), "<i8")
+        self._salts: dict[tuple[str, int, int], Any] = {}
         self.begin("")
 
+    def _array(self, tensor: Tensor) -> Any:
+        """The arithmetic below means the same to NumPy, whose calls cost far less than torch's."""
+        return tensor.numpy() if tensor.is_cpu else tensor
+
+    def _words(self, name: str, count: int, dtype: str) -> Any:
+        """`count` odd integers that follow from `name` alone."""
+        digest = hashlib.shake_128(name.encode()).digest(np.dtype(dtype).itemsize * count)
+        return self._array(torch.from_numpy(np.frombuffer(digest, dtype) | 1).to(self._device))
+
     def seed(self, seed: int, mask: Tensor) -> None:
-        put(self._key, mask, _words(f"seed {seed}", len(self._key), self._key.device))
+        words = self._words(f"seed {seed}", len(mask), "<i8")
+        self._key += (words - self._key) * self._array(mask)
 
     def next_step(self) -> None:
-        self._key.mul_(_STEP).add_(_ONE)
+        self._key *= _STEP
+        self._key += 1
 
     def next_episode(self, mask: Tensor) -> None:
         """The offset differs by row, so rows that were copied from one another part here."""
-        torch.where(mask, self._key * _STEP + self._row_offsets, self._key, out=self._key)
+        self._key += (self._key * (_STEP - 1) + self._row_offsets) * self._array(mask)
 
     def begin(self, stream: str) -> None:
         """Go to the start of `stream`. The env calls this before each hook and term."""
-        self.stream = stream
-        self._draws = 0
+        self._stream, self._draws = stream, 0
 
     def uniform(self, low: float | Tensor, high: float | Tensor, *shape: int) -> Tensor:
         """Uniform between `low` and `high`. Shape (num_envs, *shape)."""
-        return self.symmetric(*shape).mul_((high - low) / 2).add_((high + low) / 2)
+        width = math.prod(shape)
+        place = self._stream, self._draws, width
+        self._draws += 1
+        if place not in self._salts:
+            self._salts[place] = self._words(repr(place[:2]), width, "<i4")
+        bits = self._high_words * self._salts[place]
+        bits ^= bits >> 16
+        bits *= _MIX
+        drawn = bits.float() if isinstance(bits, Tensor) else bits.astype(np.float32)
+        drawn = drawn.reshape(len(bits), *shape)
+        start, end = (self._array(x) if isinstance(x, Tensor) else x for x in (low, high))
+        drawn *= (end - start) * (_UNIT / 2)
+        drawn += (end + start) / 2
+        return drawn if isinstance(drawn, Tensor) else torch.from_numpy(drawn)
 
     def normal(self, *shape: int) -> Tensor:
         """Mean 0, deviation 1. Shape (num_envs, *shape)."""
-        return self.symmetric(*shape).mul_(1 - 2.0**-24).erfinv_().mul_(math.sqrt(2))
-
-    def symmetric(self, *shape: int) -> Tensor:
-        """Uniform between -1 and 1. Shape (num_envs, *shape)."""
-        bits = _salts(self.stream, self._draws, math.prod(shape), self._key.device) * self._key
-        self._draws += 1
-        bits.bitwise_xor_(bits >> _HALF_WORD).mul_(_MIX)
-        return bits.float().mul_(2.0**-63).T.reshape(len(self._key), *shape)
+        edge = 1 - 2.0**-23  # keeps the tails finite
+        return self.uniform(-edge, edge, *shape).erfinv_().mul_(math.sqrt(2))

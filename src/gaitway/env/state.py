@@ -1,5 +1,7 @@
 """The register of an env's state: what is cleared at a reset, saved, and copied between rows."""
 
+from typing import Any
+
 from torch import Tensor
 
 from gaitway.errors import InputError
@@ -12,7 +14,7 @@ class State:
     def __init__(self) -> None:
         self._tensors: dict[str, Tensor] = {}
         self._per_row: list[Tensor] = []
-        self._cleared: list[tuple[Tensor, float]] = []
+        self._cleared: list[tuple[Any, float]] = []
 
     def add_shared(self, name: str, tensor: Tensor) -> Tensor:
         """Register state that belongs to no row."""
@@ -25,15 +27,20 @@ class State:
         """Register state with one row per env. A reset sets a row to `fill`, if one is given."""
         self._per_row.append(self.add_shared(name, tensor))
         if fill is not None:
-            self._cleared.append((tensor, fill))
+            self._cleared.append((tensor.numpy() if tensor.is_cpu else tensor, fill))
         return tensor
 
     def holds(self, value: object) -> bool:
         return any(value is tensor for tensor in self._tensors.values())
 
     def clear(self, mask: Tensor) -> None:
-        for tensor, fill in self._cleared:
-            put(tensor, mask, fill)
+        if mask.is_cpu:  # as `put` does, finding the rows once for all
+            rows = mask.numpy().nonzero()[0]
+            for array, fill in self._cleared:
+                array[rows] = fill
+        else:
+            for tensor, fill in self._cleared:
+                put(tensor, mask, fill)
 
     def copy_rows(self, source: Tensor) -> None:
         for tensor in self._per_row:

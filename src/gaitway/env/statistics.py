@@ -43,35 +43,31 @@ class EpisodeStatistics:
         self._sums = torch.zeros(2 + len(rewards) + len(metrics), num_envs, device=device)
         self._length, self._return = self._sums[0], self._sums[1]
         self._reward_sums, self._metric_sums = self._sums[2:].split([len(rewards), len(metrics)])
+        self._summed, self._ones = self._sums[: 2 + len(rewards)], torch.ones_like(self._length)
         state.add_rows("statistics.sums", self._sums.T, fill=0)
         totals = torch.zeros(1 + len(self._sums) + len(endings), dtype=torch.float64, device=device)
         self._totals = state.add_shared("statistics.totals", totals)
 
     def add_step(self, reward: Tensor, rewards: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
         """Add a step, given one line per term. Returns each row's return and length so far."""
-        self._length += 1
-        self._return += reward
-        self._reward_sums += rewards
-        self._metric_sums += metrics
-        return self._return.clone(), self._length.long()
+        self._length.add_(self._ones)
+        self._return.add_(reward)
+        self._reward_sums.add_(rewards)
+        if self._metrics:
+            self._metric_sums.add_(metrics)
+        return self._return, self._length.long()
 
-    def end(self, ended: Tensor, endings: Tensor) -> None:
-        """Count the episodes of the `ended` rows. `endings` has one line per cause."""
-        lines = torch.cat(
-            [
-                ended[None],
-                self._sums[: 2 + len(self._rewards)],
-                self._metric_sums / self._length,
-                endings,
-            ]
-        )
-        self._totals += lines @ (ended & self.counted).float()
+    def end(self, ended: Tensor, endings: list[Tensor]) -> None:
+        """Count the episodes of the `ended` rows. `endings` has one mask per cause."""
+        means = [self._metric_sums / self._length] if self._metrics else []
+        lines = torch.cat([self._summed, *means, torch.stack([ended, *endings]).float()])
+        self._totals.add_(lines.mv((ended & self.counted).float()))
 
     def pop(self) -> Summary:
         """Summarise the episodes that ended since the last call, and forget them."""
-        episodes, *totals = self._totals.tolist()
+        totals, split = self._totals.tolist(), len(self._sums)
         self._totals.zero_()
-        split = len(self._sums)
+        episodes = totals.pop(split)
         means = iter(total / episodes if episodes else float("nan") for total in totals[:split])
         return Summary(
             episodes=int(episodes),

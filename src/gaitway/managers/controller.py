@@ -38,7 +38,6 @@ class TaskController(nn.Module):
         self._targets = [kind for kind in _OUTPUTS if any(term.target == kind for term in terms)]
         self.target_names = [_OUTPUTS[kind] for kind in self._targets]
         self._held = env.robot.actuated[sum(term.action_dim for term in terms) :]
-        self._low, self._high = env.action_bounds or (None, None)
 
     def readings(self) -> dict[str, Tensor]:
         """The controller's inputs, as the env has them now."""
@@ -57,7 +56,7 @@ class TaskController(nn.Module):
             frames = torch.cat([past, frames], 1)
             observation = frames.index_select(1, self._columns)
             history = [frames[:, self._group.width :]]
-        action = self.policy(observation).clamp(self._low, self._high)
+        action = self.policy(observation).clamp(*self._env.action_bounds)
         memories = [term.remember(memory, action) for (_, term), memory in remembered]
         next_state = torch.cat([*memories, *history, started * 0 + 1], 1)
         return action, next_state, *(self._joint_targets(kind, action) for kind in self._targets)

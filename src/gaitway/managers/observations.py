@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -74,6 +75,7 @@ class ObservationGroup:
             raise InputError(f"{path}: a group needs at least one term")
         self._env, self.path, self.options = env, path, terms
         self.terms: dict[str, Any] = env.build_terms(path, terms)
+        self._streams = [(f"{path}.{name}", term) for name, term in self.terms.items()]
         self.widths = {name: self._width_of(name) for name in terms}
         self.width = sum(self.widths.values())
         self._check_options()
@@ -113,32 +115,23 @@ class ObservationGroup:
                 if term["mirror"] and len(term["mirror"]) != self.widths[name]:
                     raise InputError(f"mirror: needs {self.widths[name]} signs")
 
+    def _columns_of(self, per_term: list[float]) -> Tensor:
+        return self._env.tensor(np.repeat(per_term, list(self.widths.values())))
+
     def _vector(self, per_term: list[float], neutral: float) -> Tensor | None:
         """One value for each column of a frame, or None if the option does nothing."""
-        if all(value == neutral for value in per_term):
-            return None
-        widths = torch.tensor(list(self.widths.values()), device=self._env.device)
-        return self._env.tensor(per_term).repeat_interleave(widths)
+        return None if set(per_term) == {neutral} else self._columns_of(per_term)
 
-    def _range(self, option: str) -> tuple[Tensor | None, Tensor | None] | None:
-        """The centre and half-width of a uniform draw for each column."""
-        ranges = [_as_range(term[option], 0) for term in self.options.values()]
-        centre = self._vector([(low + high) / 2 for low, high in ranges], 0)
-        half = self._vector([(high - low) / 2 for low, high in ranges], 0)
-        if half is not None:  # nothing is drawn for the quiet columns at the end
-            half = half[: int(half.nonzero().max()) + 1]
-        return None if centre is None and half is None else (centre, half)
-
-    def _add_uniform(self, frame: Tensor, centre: Tensor | None, half: Tensor | None) -> Tensor:
-        if centre is not None:
-            frame += centre
-        if half is not None:
-            frame[:, : len(half)].addcmul_(self._env.random.symmetric(len(half)), half)
-        return frame
+    def _range(self, option: str) -> tuple[Tensor, Tensor] | None:
+        """The low and high ends of a uniform draw for each column, if any is not zero."""
+        ends = zip(*(_as_range(term[option], 0) for term in self.options.values()), strict=True)
+        low, high = (self._columns_of(list(end)) for end in ends)
+        return (low, high) if low.any() or high.any() else None
 
     def history_columns(self, depth: int, delayed: bool) -> Tensor:
         """Where the observation's entries are in `depth` frames laid end to end, oldest first."""
-        columns, start = [], 0
+        columns: list[int] = []
+        start = 0
         for name, width in self.widths.items():
             end = depth - self.options[name]["delay"] * delayed
             for frame in range(end - self.options[name]["history"], end):
@@ -148,15 +141,15 @@ class ObservationGroup:
 
     def _measure(self) -> Tensor:
         """The present frame, with noise. Measuring twice gives the same."""
-        env, lines = self._env, []
-        for name, term in self.terms.items():
-            env.random.begin(f"{self.path}.{name}")
+        env, values = self._env, []
+        for stream, term in self._streams:
+            env.random.begin(stream)
             value = term(env)
-            lines.append((value if value.dim() == 2 else value.reshape(env.num_envs, -1)).T)
-        frame = torch.cat(lines).float().T
+            values.append(value if value.dim() == 2 else value.reshape(env.num_envs, -1))
+        frame = torch.cat(values, 1).float()
         env.random.begin(self.path)
         if self._noise:
-            self._add_uniform(frame, *self._noise)
+            frame += env.random.uniform(*self._noise, self.width)
         if self._noise_std is not None:
             frame.addcmul_(env.random.normal(self.width), self._noise_std)
         if self._bias_range:
@@ -167,9 +160,7 @@ class ObservationGroup:
         """An episode's first frame fills its whole past."""
         if self._bias_range:
             self._env.random.begin(f"{self.path} bias")
-            put(
-                self._bias, mask, self._add_uniform(torch.zeros_like(self._bias), *self._bias_range)
-            )
+            put(self._bias, mask, self._env.random.uniform(*self._bias_range, self.width))
         if self.depth > 1:
             put(self._frames, mask, self._measure()[:, None])
 
@@ -202,7 +193,7 @@ class ObservationGroup:
     def parts(self, observation: Tensor) -> Iterator[tuple[str, Tensor]]:
         """Each term's columns of what `compute` gave, by its path."""
         widths = [width * self.options[name]["history"] for name, width in self.widths.items()]
-        paths = (f"{self.path}.{name}" for name in self.terms)
+        paths = (path for path, _ in self._streams)
         return zip(paths, observation.split(widths, 1), strict=True)
 
     def meaning(self, name: str) -> Meaning:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gaitway.config import Agent, Term
 from gaitway.env import Env, Summary
@@ -59,12 +59,19 @@ class Interval(Term):
     def options(*, seconds: Range) -> None: ...  # type: ignore[override]
 
 
+if TYPE_CHECKING:  # a bare function is accepted too, and becomes a term when the task is checked
+    AnyTerm = Any
+    AnyObservation = Any
+else:
+    AnyTerm, AnyObservation = Term, Observation
+
+
 @dataclass(frozen=True)
 class Events:
     """Terms that are called with the env and a mask of rows to change."""
 
-    startup: dict[str, Term] = field(default_factory=dict)
-    reset: dict[str, Term] = field(default_factory=dict)
+    startup: dict[str, AnyTerm] = field(default_factory=dict)
+    reset: dict[str, AnyTerm] = field(default_factory=dict)
     interval: dict[str, Interval] = field(default_factory=dict)
 
 
@@ -82,15 +89,15 @@ class Task:
     is_finite_horizon: bool = False
     robot: Term
     physics: Physics = field(default_factory=Physics)
-    sensors: dict[str, Term] = field(default_factory=dict)
-    actions: dict[str, Term]
-    commands: dict[str, Term] = field(default_factory=dict)
-    observations: dict[str, dict[str, Observation]]
+    sensors: dict[str, AnyTerm] = field(default_factory=dict)
+    actions: dict[str, AnyTerm]
+    commands: dict[str, AnyTerm] = field(default_factory=dict)
+    observations: dict[str, dict[str, AnyObservation]]
     rewards: dict[str, Reward] = field(default_factory=dict)
-    terminations: dict[str, Term] = field(default_factory=dict)
+    terminations: dict[str, AnyTerm] = field(default_factory=dict)
     events: Events = field(default_factory=Events)
-    curricula: dict[str, Term] = field(default_factory=dict)
-    metrics: dict[str, Term] = field(default_factory=dict)
+    curricula: dict[str, AnyTerm] = field(default_factory=dict)
+    metrics: dict[str, AnyTerm] = field(default_factory=dict)
     solved: Term = field(default_factory=lambda: Term(survives))
     agent: Agent = field(default_factory=Agent)
 

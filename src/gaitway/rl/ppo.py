@@ -40,6 +40,7 @@ def advantages_of(
     final_values: Tensor,
     terminated: Tensor,
     truncated: Tensor,
+    *,
     gamma: float,
     lam: float,
 ) -> Tensor:
@@ -134,7 +135,7 @@ class PPO(Trainer):
         final_values = self.critic(self.critic.reflect(final_critic_obs, actor.flagged(final_seen)))
         rewards, terminated, truncated = outcome
         by_step = (x.view(shape) for x in (rewards, values, final_values, terminated, truncated))
-        advantages = advantages_of(*by_step, agent.gamma, agent.lam).flatten()  # type: ignore[call-arg]
+        advantages = advantages_of(*by_step, gamma=agent.gamma, lam=agent.lam).flatten()
         log_probs = actor.log_prob(actions - noise.flatten(0, 1), actions)
         return Rollout(
             actor_input, critic_input, actions, log_probs, advantages, advantages + values

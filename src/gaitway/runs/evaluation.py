@@ -32,7 +32,7 @@ def evaluate(run: Run) -> dict[str, Any]:
         summary = run_episodes(env, controller)
         verdict = solved_of(config.task).build()(env, controller, summary)
     figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
-    result = {"passed": bool(verdict.pop("passed")), "episodes": summary.episodes}
+    result: dict[str, Any] = {"passed": bool(verdict.pop("passed")), "episodes": summary.episodes}
     for name, value in (figures | verdict).items():
         value = value.item() if hasattr(value, "item") else value
         result[name] = None if isinstance(value, float) and not math.isfinite(value) else value

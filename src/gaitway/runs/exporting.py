@@ -30,7 +30,7 @@ class DirectController(nn.Module):
 
     def __init__(self, env: DirectEnv, policy: nn.Module) -> None:
         super().__init__()
-        self.policy, self._bounds = policy, env.action_bounds or (None, None)
+        self.policy, self._bounds = policy, env.action_bounds
 
     def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return self.policy(observation).clamp(*self._bounds), state * 0
@@ -60,7 +60,9 @@ def export(run: Run) -> Path:
 
 def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
     """`policy`, with everything that `env` does before and after it. `env` is on the CPU."""
-    module = (TaskController if isinstance(env, TaskEnv) else DirectController)(env, policy)
+    module: TaskController | DirectController = (
+        TaskController(env, policy) if isinstance(env, TaskEnv) else DirectController(env, policy)
+    )
     outputs = ["action", "next_state", *module.target_names]
     # Two rows, since the exporter would take a single one for the only size there is.
     inputs = {name: value[[0, 0]].contiguous() for name, value in readings_of(env).items()}

@@ -99,7 +99,6 @@ class CpuBackend:
 
     def step(self, ctrl: Tensor | None) -> Tensor:
         self._stage[:] = 0
-        self.batch.warning[:] = 0
         self._run(
             self.batch.rollout,
             self._substeps,
@@ -109,8 +108,9 @@ class CpuBackend:
         )
         # MuJoCo puts an unstable world back to its first pose, so only its counters tell.
         failed = self.batch.status != 0
-        if self.batch.warning.any():
+        if np.count_nonzero(self.batch.warning):
             failed |= self.batch.warning[:, :, 1].any(1)
+            self.batch.warning[:] = 0
         return torch.from_numpy(failed)
 
     def reset(self, mask: Tensor) -> None:

@@ -79,8 +79,8 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str,
     """
     actuators = list(spec.actuators)
     names = {}
-    for joint, ids in joint_actuators(model).items():
-        names[model.joint(joint).name] = actuators[ids[0]].name
+    for joint_id, ids in joint_actuators(model).items():
+        names[model.joint(joint_id).name] = actuators[ids[0]].name
         for actuator in ids:
             spec.delete(actuators[actuator])
     for joint, drive in drives.items():

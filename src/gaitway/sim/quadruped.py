@@ -22,8 +22,8 @@ _GRAVITY = 9.81
 
 # A robot's weight times its hip height is the torque that its legs work at, and the square root
 # of hip height over gravity is the time that they work in. Each constant is in those units.
-_STIFFNESS = 0.8
-_DAMPING_TIME = 0.14
+_STIFFNESS = 1.5
+_DAMPING_TIME = 0.11
 _EFFORT = 0.8
 _NEGLIGIBLE_FRICTION = 0.008
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gaitway.config import Patterns, PerName, at, match, per_name, suggest
 from gaitway.errors import InputError
-from gaitway.rows import Columns, as_columns, put, put_columns
+from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.cpu import require_batch
 from gaitway.sim.drives import Drive, install_drives, is_scalar, joint_actuators, read_drive
 from gaitway.sim.mjcf import compile_spec, read_spec
@@ -149,7 +149,8 @@ class Robot:
         if self._delay:
             self._queue = owner.buffer("queue", self._delay, 3, count, lasting=True)
         free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value)
-        self._base = (model.jnt_qposadr[free[0]], model.jnt_dofadr[free[0]]) if free.size else None
+        starts = {"qpos": model.jnt_qposadr, "qvel": model.jnt_dofadr} if free.size else {}
+        self._base = {field: int(start[free[0]]) for field, start in starts.items()}
 
     def reset(self, mask: Tensor) -> None:
         put(self.targets["pos"], mask, self._rest)
@@ -209,11 +210,11 @@ class Robot:
 
     def joint_pos(self, joints: Patterns = ".*") -> Tensor:
         """In rad or m. Shape (num_envs, joints)."""
-        return self._scene.read("qpos")[:, self.columns("qpos", joints)]
+        return self._read_joints("qpos", joints)
 
     def joint_vel(self, joints: Patterns = ".*") -> Tensor:
         """In rad/s or m/s. Shape (num_envs, joints)."""
-        return self._scene.read("qvel")[:, self.columns("qvel", joints)]
+        return self._read_joints("qvel", joints)
 
     def default_joint_pos(self, joints: Patterns = ".*") -> Tensor:
         """Shape (joints,)."""
@@ -225,11 +226,11 @@ class Robot:
 
     @property
     def base_pos(self) -> Tensor:
-        return self._scene.read("qpos")[:, self._base_columns(0, 0, 3)]
+        return self._read_base("qpos", 0, 3)
 
     @property
     def base_quat(self) -> Tensor:
-        return self._scene.read("qpos")[:, self._base_columns(0, 3, 7)]
+        return self._read_base("qpos", 3, 7)
 
     @property
     def base_rotation(self) -> Tensor:
@@ -238,7 +239,7 @@ class Robot:
 
     @property
     def base_lin_vel_w(self) -> Tensor:
-        return self._scene.read("qvel")[:, self._base_columns(1, 0, 3)]
+        return self._read_base("qvel", 0, 3)
 
     @property
     def base_lin_vel_b(self) -> Tensor:
@@ -252,7 +253,7 @@ class Robot:
 
     @property
     def base_ang_vel_b(self) -> Tensor:
-        return self._scene.read("qvel")[:, self._base_columns(1, 3, 6)]
+        return self._read_base("qvel", 3, 6)
 
     @property
     def projected_gravity(self) -> Tensor:
@@ -262,7 +263,7 @@ class Robot:
     @property
     def default_base_pose(self) -> Tensor:
         """Position and quaternion. Shape (7,)."""
-        return self._default[self._base_columns(0, 0, 7)]
+        return self._default[self._base_columns("qpos", 0, 7)]
 
     def write_joints(
         self,
@@ -289,14 +290,14 @@ class Robot:
     ) -> None:
         """Set the base in the rows of `mask`. Everything is in the world's frame."""
         if pos is not None:
-            self._scene.write("qpos", self._base_columns(0, 0, 3), mask, pos)
+            self._scene.write("qpos", self._base_columns("qpos", 0, 3), mask, pos)
         if quat is not None:
-            self._scene.write("qpos", self._base_columns(0, 3, 7), mask, quat)
+            self._scene.write("qpos", self._base_columns("qpos", 3, 7), mask, quat)
         if lin_vel_w is not None:
-            self._scene.write("qvel", self._base_columns(1, 0, 3), mask, lin_vel_w)
+            self._scene.write("qvel", self._base_columns("qvel", 0, 3), mask, lin_vel_w)
         if ang_vel_w is not None:  # MuJoCo keeps it in the base's frame
             ang_vel_b = unrotate(self.base_rotation, ang_vel_w.expand(len(mask), 3))
-            self._scene.write("qvel", self._base_columns(1, 3, 6), mask, ang_vel_b)
+            self._scene.write("qvel", self._base_columns("qvel", 3, 6), mask, ang_vel_b)
 
     def write_gains(
         self,
@@ -310,11 +311,21 @@ class Robot:
         bias = self._scene.backend.parameter("actuator_biasprm")[:, self._first_drive :]
         for gains, value, place in (self.stiffness, stiffness, 1), (self.damping, damping, 2):
             if value is not None:
-                put_columns(gains, self.columns("drive", joints), mask, value)
+                put(gains, mask, value, self.columns("drive", joints))
                 put(bias[:, :, place], mask, -gains)
         self.hold(mask)
 
-    def _base_columns(self, field: int, start: int, stop: int) -> slice:
-        if self._base is None:
+    def _read_joints(self, field: Literal["qpos", "qvel"], joints: Patterns) -> Tensor:
+        scene = self._scene
+        return scene.cached(
+            (field, joints), lambda: scene.read(field)[:, self.columns(field, joints)]
+        )
+
+    def _read_base(self, field: str, start: int, stop: int) -> Tensor:
+        scene, columns = self._scene, self._base_columns(field, start, stop)
+        return scene.cached((field, start), lambda: scene.read(field)[:, columns])
+
+    def _base_columns(self, field: str, start: int, stop: int) -> slice:
+        if not self._base:
             raise InputError(f"{self.file.name} has no free joint, so the robot has no moving base")
         return slice(self._base[field] + start, self._base[field] + stop)

@@ -19,8 +19,9 @@ def _products_to_matrix(device: torch.device) -> Tensor:
 
 def quat_to_matrix(quat: Tensor) -> Tensor:
     """Shape (N, 3, 3), from unit quaternions of shape (N, 4)."""
-    products = (quat.T[:, None] * quat.T).reshape(16, -1)
-    return (_products_to_matrix(quat.device) @ products).view(3, 3, -1).permute(2, 0, 1)
+    parts = quat.T
+    products = (parts.unsqueeze(1) * parts).reshape(16, -1)
+    return _products_to_matrix(quat.device).mm(products).view(3, 3, -1).permute(2, 0, 1)
 
 
 def rotate(matrix: Tensor, vector: Tensor) -> Tensor:
@@ -30,7 +31,7 @@ def rotate(matrix: Tensor, vector: Tensor) -> Tensor:
 
 def unrotate(matrix: Tensor, vector: Tensor) -> Tensor:
     """From the world's frame to the rotated one."""
-    return (matrix.permute(1, 2, 0) * vector.T[:, None]).sum(0).T
+    return (matrix.permute(1, 2, 0) * vector.T.unsqueeze(1)).sum(0).T
 
 
 def turn_about_z(quat: Tensor, angle: Tensor) -> Tensor:

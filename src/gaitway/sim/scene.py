@@ -1,6 +1,6 @@
 """A robot and its sensors, in many worlds at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import mujoco
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gaitway.config import Patterns, at, match
 from gaitway.errors import InputError
-from gaitway.rows import Columns, as_columns, put_columns
+from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.backend import Backend, Owner
 from gaitway.sim.cpu import CpuBackend
 from gaitway.sim.mjcf import compile_spec, names_of
@@ -60,7 +60,7 @@ class Scene:
         self.backend: Backend = CpuBackend(
             self.model, robot.default_qpos, substeps, physics.threads, owner
         )
-        self._cache: dict[str, Tensor] = {}
+        self._cache: dict[Hashable, Tensor] = {}
         self._ids: dict[Any, list[int]] = {}
         self.diverged = torch.zeros(owner.num_envs, dtype=torch.bool, device=owner.device)
         """The worlds that went unstable in the last step."""
@@ -82,24 +82,24 @@ class Scene:
         self._cache.clear()
         self.robot.reset(mask)
 
-    def cached(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
+    def cached(self, name: Hashable, compute: Callable[[], Tensor]) -> Tensor:
         """A quantity that is computed once for each state."""
         if name not in self._cache:
             self._cache[name] = compute()
         return self._cache[name]
 
     def read(self, field: str) -> Tensor:
-        """A field of MuJoCo's state, such as `qpos`."""
+        """`qpos`, `qvel` or another vector of MuJoCo's state."""
         if field not in self._cache:
-            state = self.backend.state(field)
             # Laid out like the env's buffers, with rows as the fastest axis.
-            columns = torch.empty(state.shape[::-1], device=state.device)
-            self._cache[field] = columns.permute(*reversed(range(state.dim()))).copy_(state)
+            state = self.backend.state(field)
+            empty = torch.empty_strided(state.shape, (1, len(state)), device=state.device)
+            self._cache[field] = empty.copy_(state)
         return self._cache[field]
 
     def write(self, field: str, columns: Columns, mask: Tensor, value: Tensor | float) -> None:
         """Set columns of a field of MuJoCo's state, in the rows of `mask`."""
-        put_columns(self.backend.state(field), columns, mask, value)
+        put(self.backend.state(field), mask, value, columns)
         self.backend.touch(mask)
         self._cache.clear()
 
@@ -110,7 +110,7 @@ class Scene:
         """
         columns = as_columns(ids, mask.device)
         for field, value in fields.items():
-            put_columns(self.backend.parameter(field), columns, mask, value)
+            put(self.backend.parameter(field), mask, value, columns)
         self.derive(mask)
 
     def derive(self, mask: Tensor) -> None:

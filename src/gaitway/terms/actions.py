@@ -6,7 +6,7 @@ from gaitway.config import Patterns, PerName, at, per_name
 from gaitway.errors import InputError
 from gaitway.managers import JointActionTerm, TaskEnv
 
-_LEG_SWING = 0.25  # rad per unit of action
+_LEG_SWING = 0.2  # rad per unit of action
 
 
 class QposTerm(JointActionTerm):
@@ -44,7 +44,7 @@ class QfTerm(JointActionTerm):
 class LegTargets(QposTerm):
     """Position targets about the default pose, with a `scale` that suits the drives if it is null.
 
-    One unit of action is a quarter of a radian, or what half of a weak drive's effort can hold.
+    One unit of action is a fifth of a radian, or what half of a weak drive's effort can hold.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ from gaitway.managers.timer import Timer
 from gaitway.rows import maybe_any, put
 from gaitway.terms.ranges import bounds
 
-_STRIDE_TIME = 2.35  # in a quadruped's `time_scale`
+_STRIDE_TIME = 2.05  # in a quadruped's `time_scale`
 
 
 class UniformVelocityCommand(Command):

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gaitway.config import Patterns, at
 from gaitway.env import Mirror
-from gaitway.managers import Remembered, TaskEnv, sensed
+from gaitway.managers import Command, Remembered, TaskEnv, sensed
 from gaitway.managers.mirrors import joint_mirror
 from gaitway.managers.observations import Meaning
 from gaitway.sim import ContactSensor
@@ -92,7 +92,7 @@ class generated_commands:
 
     def __init__(self, env: TaskEnv, *, command: str) -> None:
         with at("command"):
-            self._command = env.command(command)
+            self._command: Command = env.command(command)
         self.meaning = Meaning(self._command.unit, self._command.frame, self._command.mirror())
 
     def __call__(self, env: TaskEnv) -> Tensor:
