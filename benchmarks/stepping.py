@@ -9,28 +9,37 @@ from robots import GO1
 
 import gaitway
 
+BLOCK = 20
 
-def measure(task, num_envs, overrides, steps):
-    """The two take turns, step by step, so that both meet the same load on the machine."""
+
+def timed(call, *args, **kwargs):
+    start = time.perf_counter()
+    call(*args, **kwargs)
+    return time.perf_counter() - start
+
+
+def measure(task, num_envs, overrides, blocks):
+    """The two take turns, 20 steps at a time, so that both meet the same load on the machine."""
     with gaitway.make(task, num_envs, overrides=overrides) as env:
         ours = env.scene.backend.batch if hasattr(env, "scene") else None
         bare = ours and Batch(env.scene.model, num_envs, ours.nthread)
-        shape = (16, num_envs, *env.single_action_space.shape)
+        shape = (BLOCK, num_envs, *env.single_action_space.shape)
         actions = 0.5 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        # Episodes of all ages, as in a long run: rows end, reset and are pushed on most steps.
+        # Episodes of all ages, as in a long run: some rows end and reset on nearly every step.
         env.episode_length_buf = torch.arange(num_envs) * 7919 % env.max_episode_length
-        env_seconds = bare_seconds = 0.0
-        for step in range(-steps, steps):
+        env_times, bare_times = [], []
+        for _ in range(2 * blocks):
+            controls = []
             if bare:
                 bare.state[:] = ours.state
-            start = time.perf_counter()
-            env.step(actions[step % 16])
-            env_seconds += (time.perf_counter() - start) * (step >= 0)
-            if bare:
-                bare.ctrl[:] = ours.ctrl
-                start = time.perf_counter()
-                bare.step(nstep=env.scene.substeps)
-                bare_seconds += (time.perf_counter() - start) * (step >= 0)
+            for action in actions:
+                env_times.append(timed(env.step, action))
+                controls += [ours.ctrl.copy()] if bare else []
+            for ctrl in controls:
+                bare.ctrl[:] = ctrl
+                bare_times.append(timed(bare.step, nstep=env.scene.substeps))
+    steps = blocks * BLOCK  # the first half only warms up
+    env_seconds, bare_seconds = sum(env_times[steps:]), sum(bare_times[steps:])
     line = f"{task:16} {num_envs:6} envs {num_envs * steps / env_seconds:11,.0f} steps/s"
     if bare:
         line += (
@@ -48,4 +57,4 @@ if __name__ == "__main__":
     for task in args.tasks:
         for num_envs in args.num_envs:
             robot = {"robot.file": args.robot} if task == "velocity" else {}
-            measure(task, num_envs, robot, steps=300)
+            measure(task, num_envs, robot, blocks=15)

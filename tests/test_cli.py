@@ -250,3 +250,10 @@ def test_a_terminal_gets_a_live_bar(tmp_path):
     os.close(ours)
     assert process.returncode == 0
     assert re.search(r"\x1b\[2K.*━.* left", shown.decode())
+
+
+def test_what_could_not_be_reopened_is_refused_before_training(tmp_path):
+    config = small("cartpole", metrics={"age": lambda env: env.episode_length_buf})
+    with pytest.raises(InputError, match=r"metrics\.age\.func: .*<lambda>"):
+        runs.train(config, tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -121,7 +121,7 @@ def test_bad_declarations_are_refused_at_load(mjcf):
         env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, constant, vlaue=2)})
     with pytest.raises(InputError, match='"weight", a name that Reward reserves'):
         env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, lambda env, *, weight=1: 0)})
-    with pytest.raises(InputError, match='no task "cartpol". Did you mean "cartpole"'):
+    with pytest.raises(InputError, match=r'no task "cartpol"\. Did you mean "cartpole"'):
         gaitway.make("cartpol")
 
 
@@ -136,7 +136,9 @@ def test_terms_are_added_changed_and_removed():
 
 
 def test_a_direct_env_takes_overrides_by_its_signature():
-    env = gaitway.make("cartpole-direct", overrides={"episode_seconds": 5, "jitter": 0})
+    env = gaitway.make(
+        "cartpole-direct", overrides={"episode_seconds": 5, "jitter": 0, "offset": 0}
+    )
     assert env.max_episode_length == 250
     assert not env.get_observations()["policy"].any()
     with pytest.raises(InputError, match='Did you mean "force"'):

@@ -21,7 +21,7 @@ BUSY = {
     "robot.delay": 3,
     "observations.policy.joint_pos": {"history": 3, "delay": 2, "bias": 0.02, "noise_std": 0.01},
     "observations.critic.feet": {"func": "contacts", "sensor": "feet"},
-    "observations.critic.where": {"func": "body_pos", "bodies": "front_left_shank"},
+    "observations.critic.where": {"func": "body_pos", "bodies": "trunk", "mirror": [1, -1, 1]},
     "sensors.feet": {"func": "ContactSensor"},
     "rewards.air": {"func": "feet_air_time", "weight": 1.0},
     "rewards.effort": {"func": "joint_torques_l2", "weight": -1e-4},

@@ -76,7 +76,13 @@ def reflect(mirror, x):
 @pytest.mark.parametrize("robot", ["own", "barkour"])
 def test_the_declared_symmetry_is_that_of_the_physics(robot, menagerie):
     """A robot given mirrored actions, half a stride later, must show mirrored observations."""
-    overrides = {"events.reset.joints": None, "rewards.smooth": None}
+    overrides = {
+        "events.reset.joints": None,
+        "rewards.smooth": None,
+    }
+    overrides["physics.integrator"] = (
+        "implicitfast"  # discrete's contacts are only nearly symmetric
+    )
     overrides["actions.legs.scale"] = {".*left.*": 0.15}
     overrides["observations.policy.joint_pos"] = {"scale": 2, "history": 2}
     if robot == "barkour":

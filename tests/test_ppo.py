@@ -123,7 +123,9 @@ def test_a_resumed_learner_adapts_from_the_saved_rate(target_kl, factor):
         {"mean": torch.full((4,), 5), "variance": torch.full((4,), 4), "count": torch.tensor(1000)}
     )
     second.load_state_dict(first.state_dict())
-    for (path, saved), (_, loaded) in zip(*map(leaves, (first.state_dict(), second.state_dict()))):
+    for (path, saved), (_, loaded) in zip(
+        *map(leaves, (first.state_dict(), second.state_dict())), strict=True
+    ):
         assert torch.equal(saved, loaded), path
 
     policy = second.policy()

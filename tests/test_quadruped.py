@@ -59,7 +59,10 @@ def test_real_robots_stand_and_keep_their_dynamics(menagerie, file):
 
 
 def test_gains_follow_the_mass(tmp_path):
-    heavy = edited(tmp_path, (r'mass="([\d.]+)"', lambda found: f'mass="{float(found[1]) * 7}"'))
+    heavy = edited(
+        tmp_path,
+        (r'(mass|armature)="([\d.]+)"', lambda found: f'{found[1]}="{float(found[2]) * 7}"'),
+    )
     light, heavy = (env_of(file).robot.drives["hind_left_knee"] for file in (OWN, heavy))
     assert heavy.stiffness / light.stiffness == near(7, 0.05)
     assert heavy.damping / light.damping == near(7, 0.05)

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from samples import near
 
+from gaitway import runs
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -60,8 +62,22 @@ def test_a_policy_that_only_stands_does_not_pass(command, tmp_path):
     assert (done.returncode, "NOT PASSED" in done.stdout) == (0, True)
     result = json.loads((tmp_path / "eval.json").read_text())
     # At rest the error is the command: a mean norm of 0.593 m/s, and a mean size of 0.5 rad/s.
+    # The tolerance is three standard errors of 128 draws.
     assert (result["falls"], result["swing_time"]) == (0, near(0, 0.05))
     assert (result["velocity_error"], result["yaw_rate_error"]) == (
-        near(0.593, 0.06),
-        near(0.5, 0.06),
+        near(0.593, 0.08),
+        near(0.5, 0.08),
     )
+
+
+def test_the_walk_test_takes_torque_control_and_other_sensors(tmp_path):
+    overrides = {
+        "actions.legs": None,
+        "actions.torque": {"func": "QfTerm", "scale": 10},
+        "observations.policy.speed": {"func": "base_lin_vel", "noise": 0.1, "history": 2},
+        "agent": {"num_envs": 4, "iterations": 1, "learning_rate": 1e-9},
+    }
+    run = runs.train(runs.RunConfig.of("velocity").changed(overrides), tmp_path)
+    runs.export(run)
+    result = runs.evaluate(run)
+    assert (result["passed"], result["falls"], result["velocity_error"]) == (False, 64, None)

@@ -56,7 +56,7 @@ def _joints(env: TaskEnv) -> list[tuple[str, ...]]:
 
 
 def _text(value: Any) -> str:
-    """As the value would be typed after "=". A mapping with one number throughout is that number."""
+    """As it would be typed after "=". A mapping with one number throughout is that number."""
     if isinstance(value, dict) and len(set(map(repr, value.values()))) == 1 < len(value):
         value = next(iter(value.values()))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -14,7 +14,7 @@ from gaitway.errors import InputError
 
 # Files that ship with gaitway are saved under this prefix, so a run outlives its installation.
 _PACKAGE_PREFIX = "gaitway://"
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).parents[1]
 
 _NAMES = {
     bool: "true or false",
@@ -74,7 +74,8 @@ def _coerce(value: Any, annotation: Any, folder: Path) -> Any:
         if isinstance(value, str) and value.startswith(_PACKAGE_PREFIX):
             return _PACKAGE / value.removeprefix(_PACKAGE_PREFIX)
         if isinstance(value, str | Path) and value:
-            return (folder / Path(value).expanduser()).resolve()
+            # Links are kept: the meshes of a robot file are beside the link.
+            return (folder / Path(value).expanduser()).absolute()
     elif origin in (tuple, list, Sequence):
         if isinstance(value, list | tuple):
             fixed = origin is tuple and args and args[-1] is not ...

@@ -1,7 +1,5 @@
 """The base class of hand-written envs. Its `step` is where the contract is kept."""
 
-import logging
-import math
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from functools import reduce
@@ -14,17 +12,14 @@ from torch import Tensor
 
 from gaitway.env.contract import Env, Observations, Rows, Step
 from gaitway.env.devices import find_device
+from gaitway.env.divergence import DivergenceWatch
 from gaitway.env.random import RowRandom
 from gaitway.env.state import State
 from gaitway.env.statistics import EpisodeStatistics
 from gaitway.env.timing import steps_in
-from gaitway.env.tree import leaves, tree_map
+from gaitway.env.tree import leaves, pair_up, space_of, tree_map
 from gaitway.errors import InputError
 from gaitway.rows import maybe_any, put
-
-logger = logging.getLogger("gaitway")
-
-_MOST_WARNINGS = 10
 
 
 class _OpenedAfterInit(ABCMeta):
@@ -70,11 +65,10 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.episode_length_buf = self.buffer("episode_length", dtype=torch.int64)
         self.steps = self.registered.add_shared("steps", torch.tensor(0, device=self.device))
         """Steps taken since the env was made, for curricula."""
-        self._bad_start = self.buffer("bad_start")
+        self._watch = DivergenceWatch(self.buffer("bad_start"))
         self._one = torch.ones_like(self.steps)  # a Python 1 would be converted on every call
         self._no_lines = torch.zeros(0, num_envs, device=self.device)
         self._seed = seed
-        self._warnings = 0
         self._closed = False
         if action_space is not None:
             self.set_action_space(action_space)
@@ -192,17 +186,25 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         metrics = self._lines(self._call("metrics"))
         self._call("prepare")
         observations = self._call("observe")
+        faults = self._call("faults")
 
-        reward = rewards.sum(0)
-        diverged = self._find_diverged(action, reward, rewards, metrics, observations)
+        reward, pairs = rewards.sum(0), pair_up(self._observations, observations)
+        checked = [action, reward, *(new for _, new in pairs if new.is_floating_point())]
+        not_finite = self._watch.find([*checked, metrics.T] if len(metrics) else checked)
+        diverged = reduce(Tensor.logical_or_, faults.values(), not_finite)
         if maybe_any(diverged):
+            faults = {"action": action.float()} | faults
+            self._watch.warn(
+                diverged, self.steps, self._suspects(faults, rewards, metrics, observations)
+            )
             for values in reward, rewards, metrics:
                 values.masked_fill_(diverged, 0)
             failures = {name: failed & ~diverged for name, failed in failures.items()}
-            # The last sound observation stands in as the final one.
-            tree_map(lambda kept, new: put(kept, ~diverged, new), self._observations, observations)
+            for kept, new in pairs:  # the last sound observation stands in as the final one
+                put(kept, ~diverged, new)
         else:
-            tree_map(Tensor.copy_, self._observations, observations)
+            for kept, new in pairs:
+                kept.copy_(new)
 
         terminated = reduce(Tensor.logical_or, failures.values(), diverged)
         ended = (self.episode_length_buf >= self.max_episode_length).logical_or_(terminated)
@@ -274,7 +276,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         for path, value in leaves(self._observations, "observations"):
             self.registered.add_rows(path, value)
         self._floats = [x for _, x in leaves(self._observations) if x.is_floating_point()]
-        self.single_observation_space = _space_of(self._observations)
+        self.single_observation_space = space_of(self._observations)
 
         self._names = {hook: self._probe(hook) for hook in ("rewards", "metrics", "terminations")}
         if not hasattr(self, "reward_weights"):
@@ -322,78 +324,28 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.random.next_episode(mask)
         self._call("start", mask)
         observations = self._call("observe")
-        tree_map(lambda kept, new: put(kept, mask, new), self._observations, observations)
-        # A start that shows NaN is hidden from the learner, and ends at its first step.
-        if self._floats and not (mask.is_cpu and math.isfinite(sum(map(_total, self._floats)))):
-            for value in self._floats:
-                self._bad_start += _row_sums(value) * 0
-                value.nan_to_num_(0, 0, 0)
+        for kept, new in pair_up(self._observations, observations):
+            put(kept, mask, new)
+        self._watch.hide_bad_starts(self._floats)
 
-    def _find_diverged(
+    def _suspects(
         self,
-        action: Tensor,
-        reward: Tensor,
+        faults: dict[str, Tensor],
         rewards: Tensor,
         metrics: Tensor,
         observations: Observations,
-    ) -> Tensor:
-        # A sum is finite only if all of its parts are, and costs far less than testing each.
-        total = self._bad_start + reward + _row_sums(action)
-        if len(metrics):
-            total += metrics.sum(0)
-        for _, value in leaves(observations):
-            if value.is_floating_point():
-                total += _row_sums(value)
-        diverged = (total - total).bool()
-        faults = self._call("faults")
-        for faulty in faults.values():
-            diverged |= faulty
-        if diverged.is_cpu and self._warnings < _MOST_WARNINGS and maybe_any(diverged):
-            suspects = {"action": action, "the first observation": self._bad_start}
-            suspects |= {name: torch.where(rows, math.nan, 0) for name, rows in faults.items()}
-            for hook, lines in ("rewards", rewards), ("metrics", metrics):
-                names = (f"{hook}.{name}" for name in self._names[hook])
-                suspects.update(zip(names, lines, strict=True))
-            suspects.update(self._observation_parts(observations))
-            self._warn(diverged, suspects)
-        return diverged
+    ) -> Iterator[tuple[str, Tensor]]:
+        """What may have made a row diverge, with causes before their effects."""
+        yield from faults.items()
+        for hook, lines in ("rewards", rewards), ("metrics", metrics):
+            yield from zip((f"{hook}.{name}" for name in self._names[hook]), lines, strict=True)
+        yield from (p for p in self._observation_parts(observations) if p[1].is_floating_point())
 
     def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
         """The smallest named pieces of the observations, to name the one that diverged."""
         return leaves(observations, "observations")
 
-    def _warn(self, diverged: Tensor, suspects: dict[str, Tensor]) -> None:
-        for row in diverged.nonzero()[: _MOST_WARNINGS - self._warnings, 0].tolist():
-            causes = (name for name, value in suspects.items() if not value[row].isfinite().all())
-            self._warnings += 1
-            logger.warning(
-                "env %d diverged on step %d, in %s, and was reset%s",
-                row,
-                int(self.steps),
-                next(causes, "values too large to add up"),
-                ". Later cases are only counted" if self._warnings == _MOST_WARNINGS else "",
-            )
-
-
-def _row_sums(value: Tensor) -> Tensor:
-    return value if value.dim() == 1 else value.sum([*range(1, value.dim())])
-
-
-def _total(value: Tensor) -> float:
-    return value.sum().item()
-
 
 def _storage_for(value: Tensor) -> Tensor:
     dtype = torch.float32 if value.is_floating_point() else value.dtype
     return torch.zeros(value.shape, dtype=dtype, device=value.device)
-
-
-def _space_of(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return spaces.Dict([(key, _space_of(value)) for key, value in tree.items()])
-    shape = tuple(tree.shape[1:])
-    if tree.is_floating_point():
-        return spaces.Box(-np.inf, np.inf, shape, np.float32)
-    dtype = tree[:0].cpu().numpy().dtype
-    low, high = (0, 1) if tree.dtype == torch.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return spaces.Box(low, high, shape, dtype)

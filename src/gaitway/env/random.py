@@ -24,7 +24,7 @@ class RowRandom:
     def __init__(self, key: Tensor) -> None:
         self._device = key.device
         self._key = self._array(key)
-        self._high_words = self._array(key.view(torch.int32)[1::2, None])
+        self._high_words = self._array(key.view(torch.int32)[1::2])
         self._row_offsets = self._words("rows", len(key), "<i8")
         self._salts: dict[tuple[str, int, int], Any] = {}
         self.begin("")
@@ -60,12 +60,12 @@ class RowRandom:
         place = self._stream, self._draws, width
         self._draws += 1
         if place not in self._salts:
-            self._salts[place] = self._words(repr(place[:2]), width, "<i4")
-        bits = self._high_words * self._salts[place]
+            self._salts[place] = self._words(repr(place[:2]), width, "<i4")[:, None]
+        bits = self._salts[place] * self._high_words  # rows are the fastest axis, as in buffers
         bits ^= bits >> 16
         bits *= _MIX
         drawn = bits.float() if isinstance(bits, Tensor) else bits.astype(np.float32)
-        drawn = drawn.reshape(len(bits), *shape)
+        drawn = drawn.T.reshape(-1, *shape)
         start, end = (self._array(x) if isinstance(x, Tensor) else x for x in (low, high))
         drawn *= (end - start) * (_UNIT / 2)
         drawn += (end + start) / 2

@@ -21,7 +21,7 @@ _NO_CLIP = (-math.inf, math.inf)
 
 
 class ActionTerm(ABC):
-    """Turns its part of the policy's output into commands. It is built as `cls(env, **settings)`."""
+    """Turns its part of the policy's output into commands. Built as `cls(env, **settings)`."""
 
     bound: float = 1.0
     """The policy's output is clipped to plus and minus this, which is the action space."""
@@ -82,7 +82,7 @@ class JointActionTerm(ActionTerm):
 
     @abstractmethod
     def prepare_drives(self, env: "TaskEnv") -> None:
-        """Check that the joints' drives can follow this kind of target, and stop them fighting it."""
+        """Check that the drives can follow this kind of target, and stop them fighting it."""
 
     @property
     def action_dim(self) -> int:

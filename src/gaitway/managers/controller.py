@@ -10,7 +10,7 @@ from gaitway.managers.actions import JointActionTerm
 from gaitway.managers.env import TaskEnv
 from gaitway.managers.observations import Remembered
 
-_OUTPUTS = {"pos": "joint_target", "vel": "joint_velocity_target", "effort": "joint_effort"}
+TARGET_OUTPUTS = {"pos": "joint_target", "vel": "joint_velocity_target", "effort": "joint_effort"}
 
 
 class TaskController(nn.Module):
@@ -35,8 +35,10 @@ class TaskController(nn.Module):
         self.input_names = [name for name in group.terms if name not in self._remembered]
 
         terms = [term for term in env.actions.terms.values() if isinstance(term, JointActionTerm)]
-        self._targets = [kind for kind in _OUTPUTS if any(term.target == kind for term in terms)]
-        self.target_names = [_OUTPUTS[kind] for kind in self._targets]
+        self._targets = [
+            kind for kind in TARGET_OUTPUTS if any(term.target == kind for term in terms)
+        ]
+        self.target_names = [TARGET_OUTPUTS[kind] for kind in self._targets]
         self._held = env.robot.actuated[sum(term.action_dim for term in terms) :]
 
     def readings(self) -> dict[str, Tensor]:

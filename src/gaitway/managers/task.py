@@ -17,6 +17,9 @@ def survives(env: Env, controller: Any, summary: Summary, *, share: float = 0.95
     return {"passed": survived >= share, "survived": survived}
 
 
+_SURVIVES, _AGENT = Term(survives), Agent()
+
+
 class Reward(Term):
     """A term that adds `weight * value * control_dt` to the reward."""
 
@@ -98,7 +101,7 @@ class Task:
     events: Events = field(default_factory=Events)
     curricula: dict[str, AnyTerm] = field(default_factory=dict)
     metrics: dict[str, AnyTerm] = field(default_factory=dict)
-    solved: Term = field(default_factory=lambda: Term(survives))
+    solved: Term = field(default_factory=lambda: _SURVIVES)
     agent: Agent = field(default_factory=Agent)
 
 
@@ -106,4 +109,4 @@ class DirectTask(Term):
     """A `DirectEnv` subclass as a task. The keywords of its constructor are the settings."""
 
     @staticmethod
-    def options(*, solved: Term = Term(survives), agent: Agent = Agent()) -> None: ...  # noqa: B008
+    def options(*, solved: Term = _SURVIVES, agent: Agent = _AGENT) -> None: ...

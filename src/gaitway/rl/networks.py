@@ -14,7 +14,7 @@ _ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh
 
 
 class Normalizer(nn.Module):
-    """Standardises by the mean and variance of all that `update` was given. Calls change nothing."""
+    """Standardises by the mean and variance of all that `update` was given."""
 
     mean: Tensor
     variance: Tensor

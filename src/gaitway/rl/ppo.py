@@ -123,10 +123,8 @@ class PPO(Trainer):
             critic_obs = obs[self._critic_group]
             obs, *outcome, extras = env.step(actor.reflect_action(action, flagged))
             final = extras["final_obs"]
-            steps.append(
-                (seen, critic_obs, final["policy"], final[self._critic_group], actor_input, action)
-                + tuple(outcome)
-            )
+            finals = final["policy"], final[self._critic_group]
+            steps.append((seen, critic_obs, *finals, actor_input, action, *outcome))
         columns = [torch.cat(column).to(self.device) for column in zip(*steps, strict=True)]
         seen, critic_obs, final_seen, final_critic_obs, actor_input, actions, *outcome = columns
 

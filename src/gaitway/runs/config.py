@@ -65,6 +65,10 @@ class RunConfig:
     def make_env(self) -> DirectEnv:
         return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
 
+    def check_reopens(self) -> None:
+        """Refuse now what a saved config could not bring back, such as a lambda in an override."""
+        apply(load_task(self.name), describe(self.task), exact=True)
+
     def to_yaml(self, env: DirectEnv) -> str:
         own = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         settings = {"format": FORMAT, "task": self.name} | own | describe(self.task)

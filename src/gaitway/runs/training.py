@@ -34,7 +34,9 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
     Run.check_free(Path(path))
     with config.make_env() as env:
         trainer = PPO(env, config.agent, config.rl_device, config.seed)
-        text = replace(config, task=with_inferred(config.task, env)).to_yaml(env)
+        resolved = replace(config, task=with_inferred(config.task, env))
+        resolved.check_reopens()
+        text = resolved.to_yaml(env)
         run = Run.create(Path(path))
         with run.locked():
             run.write(run.config_file, text.encode())

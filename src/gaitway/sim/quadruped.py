@@ -6,6 +6,7 @@ from typing import Literal
 
 import mujoco
 import numpy as np
+import torch
 from torch import Tensor
 
 from gaitway.config import Patterns, PerName, at, match, suggest
@@ -23,7 +24,7 @@ _GRAVITY = 9.81
 # A robot's weight times its hip height is the torque that its legs work at, and the square root
 # of hip height over gravity is the time that they work in. Each constant is in those units.
 _STIFFNESS = 1.5
-_DAMPING_TIME = 0.11
+_DAMPING_TIME = 0.15
 _EFFORT = 0.8
 _NEGLIGIBLE_FRICTION = 0.008
 
@@ -56,7 +57,7 @@ class Quadruped(Robot):
         mirror: dict[str, str] | Literal[False] | None = None,
         simplify: bool = True,
     ) -> None:
-        self._base_name, self._feet_patterns = base, feet
+        self._base_name, self._feet_patterns, self._has_pose = base, feet, bool(default_pos)
         super().__init__(
             file=file,
             actuated=actuated,
@@ -105,7 +106,7 @@ class Quadruped(Robot):
         if keyframe is not None:
             return super()._default_qpos(keyframe)
         with at("default_pos"):
-            return find_stance(model, self._legs).round(4)
+            return find_stance(model, self._legs, must_stand=not self._has_pose).round(4)
 
     def _default_drives(self) -> dict[str, Drive]:
         """The default pose is settled by now, so this is also where the robot is measured."""
@@ -190,10 +191,10 @@ class Quadruped(Robot):
         super().bind(scene)
         sensors = list(range(self._first_foot_sensor, self._first_foot_sensor + 4))
         tips = scene.backend.trace("sensordata")[:, -1, sensor_columns(scene.model, sensors)]
-        self._tip_heights = tips[:, 2::3]
+        self._tip_heights = tips[:, 2::3].T
         data = self._standing
         self._soles = scene.owner.tensor(
-            [leg.tip_position(data)[2] - lowest_point(data, leg.foot) for leg in self._legs]
+            [[leg.tip_position(data)[2] - lowest_point(data, leg.foot)] for leg in self._legs]
         )
 
     def foot_clearance(self) -> Tensor:
@@ -201,7 +202,10 @@ class Quadruped(Robot):
 
         The step leaves it behind at no cost. It means nothing before an episode's first step.
         """
-        return self._tip_heights.float() - self._soles
+        heights = self._tip_heights.to(
+            torch.float32, memory_format=torch.contiguous_format, copy=True
+        )
+        return heights.sub_(self._soles).T
 
 
 def _rounded(value: float) -> float:

@@ -265,6 +265,10 @@ class Robot:
         """Position and quaternion. Shape (7,)."""
         return self._default[self._base_columns("qpos", 0, 7)]
 
+    @property
+    def default_height(self) -> float:
+        return float(self.default_qpos[self._base_columns("qpos", 2, 3).start])
+
     def write_joints(
         self,
         mask: Tensor,

@@ -12,7 +12,7 @@ _EXTENSION = 0.7  # of a straight leg's length
 _MARGIN = 0.1  # of a joint's range, left free at each end
 
 
-def find_stance(model: mujoco.MjModel, legs: list[Leg]) -> np.ndarray:
+def find_stance(model: mujoco.MjModel, legs: list[Leg], must_stand: bool) -> np.ndarray:
     """A `qpos` in which the robot stands. The base's part of it is left to the caller."""
     keys = sorted(range(model.nkey), key=lambda key: model.key(key).name != "home")
     for qpos in *model.key_qpos[keys], model.qpos0:
@@ -25,7 +25,11 @@ def find_stance(model: mujoco.MjModel, legs: list[Leg]) -> np.ndarray:
     mujoco.mj_kinematics(model, data)
     ground = np.mean([leg.hip_position(data)[2] - _EXTENSION * leg.length(data) for leg in legs])
     for leg in legs:
-        _solve_leg(data, leg, float(ground))
+        if _solve_leg(data, leg, float(ground)) > 0.25 * leg.length(data) and must_stand:
+            raise InputError(
+                f"the file has no pose that stands, and {model.geom(leg.foot).name} cannot reach "
+                "the ground under its hip. Give one. The base's x must point forward and its z up"
+            )
     return data.qpos.copy()
 
 
@@ -42,8 +46,8 @@ def stands(model: mujoco.MjModel, legs: list[Leg], qpos: np.ndarray) -> bool:
     )
 
 
-def _solve_leg(data: mujoco.MjData, leg: Leg, ground: float) -> None:
-    """Put the foot under its hip at the height `ground`, as far out to the side as it was built."""
+def _solve_leg(data: mujoco.MjData, leg: Leg, ground: float) -> float:
+    """Put the foot under its hip at the height `ground`. Returns by how much it falls short."""
     model = data.model
     places, length = model.jnt_qposadr[leg.joints], leg.length(data)
     limits = model.jnt_range[leg.joints].copy()
@@ -64,13 +68,9 @@ def _solve_leg(data: mujoco.MjData, leg: Leg, ground: float) -> None:
         cost = 100 * error / length + 0.5 * knee_forward + 0.1 * moved
         solutions.append((cost, error, data.qpos[places].copy()))
     _, error, angles = min(solutions, key=lambda solution: solution[0])
-    if error > 0.25 * length:
-        raise InputError(
-            f"the file has no pose that stands, and the foot {model.geom(leg.foot).name} cannot "
-            "reach the ground under its hip. The base's x axis must point forward and its z up"
-        )
     data.qpos[places] = angles
     mujoco.mj_kinematics(model, data)
+    return error
 
 
 def _reach(

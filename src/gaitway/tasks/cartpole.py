@@ -8,6 +8,8 @@ from gaitway.managers import Events, Reward, Task
 from gaitway.sim import Physics, Robot
 from gaitway.tasks.cartpole_direct import AGENT
 
+_JITTER = (-0.2, 0.2)
+
 
 def cartpole() -> Task:
     """Keep a pole upright by pushing its cart. Solved when 95% of episodes last their 10 s."""
@@ -30,7 +32,14 @@ def cartpole() -> Task:
             "off_rail": Term(terms.joint_beyond, joints="slider", limit=2.4),
         },
         events=Events(
-            reset={"jitter": Term(terms.reset_joints_by_offset, pos=(-0.2, 0.2), vel=(-0.2, 0.2))}
+            reset={
+                "cart": Term(
+                    terms.reset_joints_by_offset, joints="slider", pos=(-1.5, 1.5), vel=_JITTER
+                ),
+                "pole": Term(
+                    terms.reset_joints_by_offset, joints="hinge", pos=_JITTER, vel=_JITTER
+                ),
+            }
         ),
         agent=AGENT,
     )

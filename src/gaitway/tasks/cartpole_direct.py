@@ -10,13 +10,16 @@ from gaitway.env.timing import substeps_in
 from gaitway.managers import DirectTask
 from gaitway.rows import put
 
-AGENT = Agent(num_envs=256, horizon=32, iterations=40, hidden=(32, 32), initial_std=0.5, gamma=0.98)
+AGENT = Agent(iterations=60, horizon=48, hidden=(32, 32), initial_std=0.5, target_kl=0.008)
 
 _GRAVITY, _CART_MASS, _POLE_MASS, _HALF_LENGTH = 9.81, 1.0, 0.1, 0.5
 
 
 class CartpoleDirect(DirectEnv):
-    """A thin rod hinged on a cart. `force` is in N per unit of action."""
+    """A thin rod hinged on a cart. `force` is in N per unit of action.
+
+    The cart starts within `offset` of the centre; the angle and both speeds within `jitter` of 0.
+    """
 
     def __init__(
         self,
@@ -29,6 +32,7 @@ class CartpoleDirect(DirectEnv):
         episode_seconds: float = 10.0,
         force: float = 20.0,
         jitter: float = 0.2,
+        offset: float = 1.5,
     ) -> None:
         super().__init__(
             num_envs,
@@ -39,13 +43,13 @@ class CartpoleDirect(DirectEnv):
             action_space=spaces.Box(-1.0, 1.0, (1,)),
         )
         self.physics_dt, self.substeps = physics_dt, substeps_in(control_dt, physics_dt)
-        self.force, self.jitter = force, jitter
+        self.force, self.spread = force, self.tensor([offset, jitter, jitter, jitter])
         self.state = self.buffer("state", 4, lasting=True)
         self.x, self.angle, self.speed, self.spin = self.state.unbind(1)
         self.reward_weights = self.tensor([[1.0], [-1.0], [-0.1], [-0.01]]) * control_dt
 
     def start(self, mask: Tensor) -> None:
-        put(self.state, mask, self.random.uniform(-self.jitter, self.jitter, 4))
+        put(self.state, mask, self.random.uniform(-self.spread, self.spread, 4))
 
     def advance(self, action: Tensor) -> None:
         mass = _CART_MASS + _POLE_MASS

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gaitway import terms
 from gaitway.config import Agent, Term
-from gaitway.managers import Events, Interval, Observation, Reward, Task
+from gaitway.managers import Events, Observation, Reward, Task
 from gaitway.sim import Physics, Quadruped
 from gaitway.sim.robot import ACTUATED
 from gaitway.tasks.walk_test import walk_test
@@ -22,7 +22,7 @@ def velocity(robot: Path | str = Path(__file__).with_name("quadruped.xml")) -> T
             integrator="discrete",
             iterations=20,
             ls_iterations=20,
-            tolerance=1e-4,
+            tolerance=1e-2,
             noslip_iterations=0,
             disable=("island",),
             max_speed=200.0,
@@ -73,9 +73,9 @@ def velocity(robot: Path | str = Path(__file__).with_name("quadruped.xml")) -> T
         ),
         solved=Term(walk_test),
         agent=Agent(
-            num_envs=256,
-            horizon=24,
-            iterations=80,
+            num_envs=512,
+            horizon=12,
+            iterations=150,
             hidden=(128, 64),
             epochs=4,
             minibatches=6,

@@ -15,7 +15,8 @@ from torch import Tensor
 from gaitway import terms
 from gaitway.config import Term
 from gaitway.env import Summary
-from gaitway.managers import Events, Observation, Task, TaskEnv
+from gaitway.managers import ActionTerm, Events, Observation, Task, TaskEnv
+from gaitway.managers.controller import TARGET_OUTPUTS
 from gaitway.policy import Controller
 from gaitway.sim import ContactSensor, Physics, Quadruped
 
@@ -40,7 +41,7 @@ def walk_test(env: TaskEnv, controller: Controller, summary: Summary) -> dict[st
             for step in range(round(SEGMENT_SECONDS / world.step_dt)):
                 outputs = controller(world.observations["policy"].readings(), state)
                 state = outputs["next_state"]
-                ended = world.step(torch.from_numpy(outputs["joint_target"]))[2]
+                ended = world.step(_Targets.of(world, outputs))[2]
                 score.watch(command, ended, scored=step >= round(SETTLING_SECONDS / world.step_dt))
             score.end_segment(command)
     return score.verdict()
@@ -52,7 +53,10 @@ def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
     task, joints = env.task, tuple(metadata["joints"])
     physics_dt = env.robot.file_model.opt.timestep
     drives = {
-        setting: {joint: value for joint, value in zip(joints, metadata[setting], strict=True)}
+        setting: {
+            joint: math.inf if value is None else value
+            for joint, value in zip(joints, metadata[setting], strict=True)
+        }
         for setting in ("default_pos", "stiffness", "damping", "effort_limit")
     }
     drives["default_pos"] = env.robot.default_pos | drives["default_pos"]
@@ -68,8 +72,8 @@ def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
         robot=task.robot.replace(simplify=False, delay=0, actuated=joints, **drives),
         physics=Physics(threads=task.physics.threads),
         sensors=task.sensors | {"walk_test": Term(ContactSensor, against=env.robot.floor)},
-        actions={"targets": Term(terms.QposTerm, joints=joints, bound=math.inf)},
-        commands={"velocity": Term(terms.UniformVelocityCommand, seconds=never)},
+        actions={"targets": Term(_Targets)},
+        commands=task.commands | {"velocity": Term(terms.UniformVelocityCommand, seconds=never)},
         observations={"policy": clean},
         rewards={},
         terminations={
@@ -80,6 +84,37 @@ def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
         curricula={},
         metrics={},
     )
+
+
+class _Targets(ActionTerm):
+    """Passes the controller's position, velocity and effort targets straight to the drives."""
+
+    bound = math.inf
+
+    def __init__(self, env: TaskEnv) -> None:
+        self._robot = env.robot
+
+    @staticmethod
+    def of(world: TaskEnv, outputs: dict[str, np.ndarray]) -> Tensor:
+        held = world.robot.targets
+        return torch.cat(
+            [
+                torch.as_tensor(outputs.get(name, held[kind]))
+                for kind, name in TARGET_OUTPUTS.items()
+            ],
+            1,
+        )
+
+    @property
+    def action_dim(self) -> int:
+        return len(TARGET_OUTPUTS) * len(self._robot.drives)
+
+    def process(self, action: Tensor) -> Tensor:
+        return action
+
+    def apply(self, processed: Tensor) -> None:
+        for kind, part in zip(TARGET_OUTPUTS, processed.chunk(3, 1), strict=True):
+            self._robot.targets[kind].copy_(part)
 
 
 class _Score:

@@ -1,8 +1,8 @@
 """What the policy is asked to do."""
 
-import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -76,23 +76,22 @@ class GaitClock(Command):
             raise InputError(f"frequency: must be above 0 and at most {0.25 / env.step_dt:g} Hz")
         self.period = 2 * round(0.5 / (frequency * env.step_dt))
         self.inferred: dict[str, Any] = {"frequency": round(1 / (self.period * env.step_dt), 4)}
-        self._count = env.buffer("count", 1)
+        self._count = env.buffer("count", dtype=torch.int64)
         self.value = env.buffer("value", 2, lasting=True)
-        self._quarter_turn = env.tensor([0, math.pi / 2])
-        self._first = self.signal(torch.zeros(1, 1, device=env.device))
-
-    def signal(self, count: Tensor) -> Tensor:
-        """From the steps into the stride. Half a step is added, so the sine is never zero."""
-        return ((count + 0.5) * (2 * math.pi / self.period) + self._quarter_turn).sin()
-
-    def tick(self, count: Tensor) -> Tensor:
-        return (count + 1) * (count < self.period - 1.5)
+        # Half a step is added, so that the sine is never zero.
+        angles = (np.arange(self.period) + 0.5) * (2 * np.pi / self.period)
+        self.signals = env.tensor([np.sin(angles), np.cos(angles)])
+        """The value at each step of a stride. Shape (2, period)."""
+        self.following = torch.arange(self.period, device=env.device).roll(-1)
+        """The step that follows each."""
+        self._first, self._lines = self.signals[:, 0], self.value.T
 
     def reset(self, mask: Tensor) -> None:
         put(self.value, mask, self._first)
 
     def update(self) -> None:
-        self.value.copy_(self.signal(self._count.copy_(self.tick(self._count))))
+        self._count.copy_(self.following.index_select(0, self._count))
+        torch.index_select(self.signals, 1, self._count, out=self._lines)
 
     def mirror(self) -> Mirror:
         return Mirror.of((-1, -1))

@@ -12,7 +12,7 @@ _NONE = (0.0, 0.0)
 
 
 class reset_joints_by_offset:
-    """Put joints at the default pose plus a draw from `pos`, inside their limits, at speed `vel`."""
+    """Put joints at the default pose plus a draw from `pos`, within limits, at speed `vel`."""
 
     def __init__(
         self, env: TaskEnv, *, joints: Patterns = ".*", pos: Range = _NONE, vel: Range = _NONE

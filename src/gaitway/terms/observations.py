@@ -148,7 +148,7 @@ class gait_phase(Remembered):
         return self._clock.value
 
     def recall(self, memory: Tensor) -> Tensor:
-        return self._clock.signal(memory)
+        return self._clock.signals.T.index_select(0, memory[:, 0].long())
 
     def remember(self, memory: Tensor, action: Tensor) -> Tensor:
-        return self._clock.tick(memory)
+        return self._clock.following.index_select(0, memory[:, 0].long()).float()[:, None]

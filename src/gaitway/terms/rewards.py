@@ -66,7 +66,7 @@ def flat_orientation_l2(env: TaskEnv) -> Tensor:
 
 def base_height_l2(env: TaskEnv) -> Tensor:
     """The square of the base's distance from its default height, as a share of that height."""
-    return (env.robot.base_pos[:, 2] / env.robot.default_base_pose[2] - 1).square()
+    return (env.robot.base_pos[:, 2] / env.robot.default_height - 1).square()
 
 
 def joint_deviation_l2(env: TaskEnv, *, joints: Patterns = ".*") -> Tensor:

@@ -21,7 +21,7 @@ def bad_orientation(env: TaskEnv, *, limit: float = 1.0) -> Tensor:
 
 def base_too_low(env: TaskEnv, *, share: float = 0.5) -> Tensor:
     """The base is below `share` of its default height."""
-    return env.robot.base_pos[:, 2] < share * env.robot.default_base_pose[2]
+    return env.robot.base_pos[:, 2] < share * env.robot.default_height
 
 
 def illegal_contact(env: TaskEnv, *, sensor: str) -> Tensor:
