@@ -27,7 +27,7 @@ def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Tensor]]:
 
 def pair_up(tree: dict[str, Any], other: dict[str, Any]) -> list[tuple[Tensor, Tensor]]:
     """Each leaf of `tree`, with the leaf of `other` that has the same keys."""
-    pairs = []
+    pairs: list[tuple[Tensor, Tensor]] = []
     for key, value in tree.items():
         pairs += pair_up(value, other[key]) if isinstance(value, dict) else [(value, other[key])]
     return pairs

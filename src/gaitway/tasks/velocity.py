@@ -9,8 +9,10 @@ from gaitway.sim import Physics, Quadruped
 from gaitway.sim.robot import ACTUATED
 from gaitway.tasks.walk_test import walk_test
 
+_OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
 
-def velocity(robot: Path | str = Path(__file__).with_name("quadruped.xml")) -> Task:
+
+def velocity(robot: Path | str = _OWN_ROBOT) -> Task:
     """Walk at a commanded velocity. Solved when the exported controller passes the walk test."""
     command = Term(terms.generated_commands, command="velocity")
     return Task(
