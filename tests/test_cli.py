@@ -212,7 +212,7 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path, monkeypatch, failure
     before = run.checkpoint_file.read_bytes()
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(raised):
-        run.save_checkpoint({}, {})
+        run.save_checkpoint(run.config(), {}, {})
     assert [file.read_bytes() for file in run.checkpoint_file.parent.iterdir()] == [before]
 
 
@@ -257,3 +257,58 @@ def test_what_could_not_be_reopened_is_refused_before_training(tmp_path):
     with pytest.raises(InputError, match=r"metrics\.age\.func: .*<lambda>"):
         runs.train(config, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("task", "overrides", "message"),
+    [
+        ("cartpole", {"metrics.length.func": "is_alive"}, "metrics.length: an evaluation"),
+        ("cartpole", {"observations.policy.state.func": "joint_pos"}, "controller uses this name"),
+        ("cartpole", {"solved.func": "is_alive"}, "solved: here, is_alive is called with"),
+        ("cartpole", {"solved.func": "gaitway.tasks.walk_test:walk_test"}, "is a Quadruped"),
+    ],
+)
+def test_what_would_fail_after_training_is_refused_before_it(tmp_path, task, overrides, message):
+    with pytest.raises(InputError, match=message):
+        runs.train(small(task, **overrides), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_edited_config_cannot_half_apply(tmp_path):
+    run = runs.train(small("cartpole"), tmp_path)
+    run.config_file.write_text(run.config_file.read_text().replace("scale: 20.0", "scale: 5.0"))
+    for job in runs.resume, runs.export:
+        with pytest.raises(InputError, match=r"actions\.push\.scale was 20\.0 in training"):
+            job(run)
+
+
+OWN_TASK = """
+from dataclasses import replace
+from gaitway import Reward
+from gaitway.tasks.cartpole import cartpole
+from my_terms import heavier, still
+
+def task():
+    return replace(cartpole(), rewards={"still": Reward(-1.0, still)}, curricula={"load": heavier})
+"""
+OWN_TERMS = """
+def still(env, *, joints=("hinge", "slider")):
+    return env.robot.joint_vel(list(joints)).square().sum(1)
+
+def heavier(env, ended):
+    if env.steps > 5:
+        env.scene.write_parameters(ended, env.scene.find("body", ["cart"]), body_mass=2.0)
+    return env.episode_length_buf
+"""
+
+
+def test_a_task_in_a_file_trains_and_reopens_from_another_folder(command, tmp_path):
+    (tmp_path / "my task").mkdir()
+    (tmp_path / "my task" / "task.py").write_text(OWN_TASK)
+    (tmp_path / "my task" / "my_terms.py").write_text(OWN_TERMS)
+    args = "my task/task.py:task", "--iterations=1", "--num-envs=4", "--out=run"
+    assert command("train", *args, cwd=tmp_path).stderr == ""
+    assert command("resume", ".", "--iterations=2", cwd=tmp_path / "run").stderr == ""
+    assert logged(tmp_path / "run", "curriculum/load") == [1, 2]
+    checkpoint = torch.load(tmp_path / "run/checkpoints/last.pt", weights_only=True)
+    assert checkpoint["env"]["physics.model.body_mass"][:, 1].tolist() == [2] * 4

@@ -104,6 +104,16 @@ def test_command_line_values(word, path, value):
         ({"commands.gait": None}, 'the task has no command "gait"'),
         ({"observations.policy": None}, 'a group called "policy"'),
         ({"observations.policy.joint_pos.history": 0}, "joint_pos.history: must be from 1"),
+        (
+            {"events.reset.x.func": "is_alive"},
+            "events.reset.x: here, is_alive is called with (env, mask)",
+        ),
+        ({"rewards.x": {"func": "QfTerm", "weight": 1}}, "(it is not callable)"),
+        ({"sensors.x.func": "is_alive"}, "is_alive is not a subclass of Sensor"),
+        ({"sensors.x": {"func": "ContactSensor", "against": ".*"}}, "must be one geom"),
+        ({"rewards.alive.weight": float("inf")}, "rewards.alive.weight: must be finite"),
+        ({"rewards.x": {"func": "track_ang_vel_z_exp", "weight": 1, "std": 0}}, "rewards.x.std"),
+        ({"events.startup.x": {"func": "reset_root_state_uniform", "x": [1, 2]}}, "would undo"),
         ({"actions.legs.func": "is_alive"}, "is not a subclass of ActionTerm"),
         (
             {"rewards.x": {"func": "joint_pos", "weight": 1}},
@@ -119,6 +129,8 @@ def test_bad_settings_are_refused_at_load(overrides, message):
 def test_bad_declarations_are_refused_at_load(mjcf):
     with pytest.raises(InputError, match=r'rewards\.r\.vlaue: unknown.*Did you mean "value"'):
         env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, constant, vlaue=2)})
+    with pytest.raises(InputError, match="width: is no setting, since it is not after a"):
+        env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, lambda env, width=1: 0, width=2)})
     with pytest.raises(InputError, match='"weight", a name that Reward reserves'):
         env_on(mjcf(SLIDER), rewards={"r": Reward(1.0, lambda env, *, weight=1: 0)})
     with pytest.raises(InputError, match=r'no task "cartpol"\. Did you mean "cartpole"'):

@@ -27,6 +27,7 @@ BUSY = {
     "rewards.effort": {"func": "joint_torques_l2", "weight": -1e-4},
     "commands.velocity": {"seconds": [0.04, 0.2], "standing": 0.2},
     "events.interval.push": {"func": "push_by_setting_velocity", "seconds": [0.04, 0.2]},
+    "events.interval.wear": {"func": "randomize_gains", "damping": [0.5, 1], "seconds": [0.1, 0.2]},
     "observations.policy.joint_vel.noise": 0.5,
     "events.startup.com": {"func": "randomize_com", "bodies": "trunk", "x": [-0.02, 0.02]},
     "events.reset.mass": {"func": "randomize_mass", "scale": [0.8, 1.2]},

@@ -20,7 +20,9 @@ from gaitway.runs.exporting import readings_of, to_onnx
 LAYERED = {
     "observations.policy.joint_pos": {"history": 3, "delay": 2, "scale": 2.0, "bias": 0.02},
     "observations.policy.joint_vel": {"clip": 3.0, "scale": 0.1},
-    "observations.policy.last_action": {"history": 2},
+    "observations.policy.last_action": {"history": 2, "delay": 2},
+    "observations.policy.gait_phase": {"delay": 3},
+    "observations.policy.linear": {"func": "base_height"},  # also a name in the exporter's graph
     "actions.legs": {
         "joints": [".*_knee", ".*_pitch"],
         "bound": 0.3,

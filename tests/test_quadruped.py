@@ -143,3 +143,54 @@ def test_what_is_no_quadruped_is_refused(mjcf, menagerie):
         env_of(mjcf(SLIDER))
     with pytest.raises(InputError, match=r"robot\.feet: found 2 limbs"):
         env_of(menagerie / "franka_emika_panda" / "panda.xml")
+
+
+def test_what_a_contact_sensor_watches_still_collides():
+    overrides = {
+        "robot.stiffness": 1,
+        "sensors.belly": {"func": "ContactSensor", "bodies": ["trunk", ".*thigh"]},
+        "terminations": {"low": None, "hit": {"func": "illegal_contact", "sensor": "belly"}},
+    }
+    env = gaitway.make("velocity", overrides=overrides)
+    assert env.scene.model.ngeom == 5 + 5
+    assert any(env.step(idle(env))[2].item() for _ in range(50))
+    assert env.statistics.pop().endings["hit"] == 1
+
+
+PLANE = '<geom type="plane" size="0 0 1"'
+SPRING = '<body><joint type="slide" axis="0 0 1" stiffness="2e4" damping="50"/>'
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("<worldbody>", f'<worldbody>{PLANE} euler="0.15 0 0" pos="0 0 -1"/>'),
+        ("<worldbody>", f'<worldbody>{PLANE} zaxis="1 0 0" pos="-3 0 0" condim="1"/>{PLANE}/>'),
+        ("<worldbody>", f'<worldbody>{PLANE} contype="0" conaffinity="0"/>'),
+        (
+            "<worldbody>",
+            f'<worldbody><camera mode="targetbody" target="a"/><body name="a">{PLANE}/></body>',
+        ),
+        ("<option ", '<option actuatorgroupdisable="0" '),
+        ('(<geom name="[a-z_]*foot" class="foot"/>)(?=.*(?:<keyframe>))', rf"{SPRING}\1</body>"),
+    ],
+    ids=["tilted", "wall", "visual", "in a body", "disabled", "sprung feet"],
+)
+def test_scenery_and_oddities_leave_a_level_robot_on_a_level_floor(tmp_path, change):
+    file = edited(tmp_path, change, ("<keyframe>.*</keyframe>", ""))
+    for simplify in True, False:
+        env = env_of(file.rename(file.with_name("Robot.XML")), simplify=simplify)
+        file = env.robot.file
+        floor = env.scene.model.geom(env.robot.floor)
+        assert [*floor.pos, *floor.quat, *floor.condim] == [0, 0, 0, 1, 0, 0, 0, 3]
+        assert env.robot.mirror
+        assert env.robot.height == near(0.7 * 0.44 + 0.024, 1e-3)
+        assert not any(env.step(idle(env))[2].item() for _ in range(50))
+
+
+def test_an_actuator_that_is_not_on_a_joint_must_be_replaced_by_name(tmp_path):
+    tendon = '<tendon><fixed name="cable"><joint joint="hind_left_knee" coef="1"/></fixed></tendon>'
+    file = edited(tmp_path, ("<actuator>", f'{tendon}<actuator><position tendon="cable" kp="99"/>'))
+    with pytest.raises(InputError, match="an actuator on cable, which is no joint"):
+        env_of(file)
+    assert env_of(file, actuated=".*", effort_limit=30).scene.model.nu == 12

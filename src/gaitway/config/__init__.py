@@ -2,9 +2,9 @@
 
 from gaitway.config.agent import Agent
 from gaitway.config.files import dump_yaml, parse_assignments, read_config
-from gaitway.config.names import Patterns, PerName, match, per_name, suggest
+from gaitway.config.names import Patterns, PerName, hashable, match, per_name, suggest
 from gaitway.config.overrides import apply, describe, flatten, validate
-from gaitway.config.term import Term, at, find_function
+from gaitway.config.term import Term, at, check_call, find_function
 
 __all__ = [
     "Agent",
@@ -13,10 +13,12 @@ __all__ = [
     "Term",
     "apply",
     "at",
+    "check_call",
     "describe",
     "dump_yaml",
     "find_function",
     "flatten",
+    "hashable",
     "match",
     "parse_assignments",
     "per_name",

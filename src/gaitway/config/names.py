@@ -14,6 +14,10 @@ PerName: TypeAlias = float | dict[str, float]
 """One number for all, or numbers by pattern."""
 
 
+def hashable(patterns: str | Sequence[str]) -> Patterns:
+    return patterns if isinstance(patterns, str) else tuple(patterns)
+
+
 def suggest(name: str, valid: Iterable[str], kind: str) -> str:
     """The end of an error message: the valid name nearest to `name`, and all of them."""
     valid = list(valid)

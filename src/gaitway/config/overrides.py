@@ -128,6 +128,8 @@ def _unknown(name: str, node: Any, valid: Any) -> InputError:
     if isinstance(node, dict):
         hint = suggest(name, valid, "terms")
         return InputError(f'{name}: unknown term. {hint} To add a term, give its "func".')
+    if isinstance(node, Term) and name in inspect.signature(node.func).parameters:
+        return InputError(f"{name}: is no setting, since it is not after a `*` in {node.name}()")
     owner = f" of {node.name}()" if isinstance(node, Term) else ""
     return InputError(f"{name}: unknown setting{owner}. {suggest(name, sorted(valid), 'settings')}")
 

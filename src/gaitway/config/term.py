@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gaitway.config.names import suggest
+from gaitway.config.values import expand_path
 from gaitway.errors import InputError
 
 REQUIRED: Any = inspect.Parameter.empty
@@ -53,7 +54,7 @@ def settings_of(func: Callable[..., Any]) -> dict[str, Setting]:
 def _annotation_for(default: Any) -> Any:
     if isinstance(default, bool | str):
         return type(default)
-    return {float: float, int: int | float}.get(type(default), Any)
+    return {float: float, int: int | float, tuple: tuple | Any}.get(type(default), Any)
 
 
 class Term:
@@ -99,9 +100,11 @@ class Term:
         """An instance of a class, or a function with its settings bound."""
         own = settings_of(self.func)
         keywords = {name: value for name, value in self.values.items() if name in own}
-        if inspect.isclass(self.func):
-            return self.func(*args, **keywords)
-        return partial(self.func, **keywords)
+        bound = partial(self.func, **keywords)
+        if not inspect.isclass(self.func):
+            return bound
+        check_call(bound, *(type(arg).__name__ for arg in args))
+        return bound(*args)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -109,6 +112,19 @@ class Term:
     def __repr__(self) -> str:
         values = "".join(f", {name}={value!r}" for name, value in self.values.items())
         return f"{type(self).__name__}({self.name}{values})"
+
+
+def check_call(func: Any, *arguments: str) -> None:
+    """Refuse a term that cannot be called as its place in the task will call it."""
+    try:
+        inspect.signature(func).bind(*arguments)
+    except TypeError as error:
+        named = getattr(func, "func", func)
+        name = getattr(named, "__name__", type(named).__name__)
+        raise InputError(
+            f"here, {name} is called with ({', '.join(arguments)}), which it cannot take "
+            f"({error if callable(func) else 'it is not callable'}). Settings come after a `*`"
+        ) from None
 
 
 @contextmanager
@@ -136,12 +152,14 @@ def function_name(func: Callable[..., Any]) -> str:
 def find_function(name: str) -> Callable[..., Any]:
     """A built-in term by its name, or any callable as `module:name` or `file.py:name`."""
     source, _, attribute = name.rpartition(":")
+    if source.startswith(".") and not source.endswith(".py"):
+        raise InputError(f'cannot import "{source}": name a module in full, or a .py file')
     try:
         if source.endswith(".py"):
-            module = _import_file(Path(source).expanduser().resolve())
+            module = _import_file(expand_path(source).resolve())
         else:
             module = importlib.import_module(source or _BUILT_IN)
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise InputError(f'cannot import "{source}": {error}') from None
     try:
         found = reduce(getattr, attribute.split("."), module)
@@ -161,6 +179,8 @@ def _import_file(path: Path) -> Any:
     if name not in sys.modules:
         if not path.is_file():
             raise InputError(f"there is no file {path}")
+        if str(path.parent) not in sys.path:  # for the modules beside it, as a script has
+            sys.path.append(str(path.parent))
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         assert spec.loader is not None

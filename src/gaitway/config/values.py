@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -75,7 +76,7 @@ def _coerce(value: Any, annotation: Any, folder: Path) -> Any:
             return _PACKAGE / value.removeprefix(_PACKAGE_PREFIX)
         if isinstance(value, str | Path) and value:
             # Links are kept: the meshes of a robot file are beside the link.
-            return (folder / Path(value).expanduser()).absolute()
+            return (folder / expand_path(value)).absolute()
     elif origin in (tuple, list, Sequence):
         if isinstance(value, list | tuple):
             fixed = origin is tuple and args and args[-1] is not ...
@@ -105,6 +106,11 @@ def _describe(annotation: Any) -> str:
     if origin in (dict, Mapping):
         return f"{{name: {_describe(args[1])}}}" if args else "a mapping"
     return _NAMES.get(origin, getattr(origin, "__name__", str(origin)))
+
+
+def expand_path(path: str | Path) -> Path:
+    """With `~` as the home folder. Unlike pathlib's, this leaves an unknown `~name` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def plain(value: Any) -> Any:

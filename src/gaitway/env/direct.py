@@ -26,8 +26,9 @@ class _OpenedAfterInit(ABCMeta):
     """Opens an env once its subclass's `__init__` has returned."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        env = super().__call__(*args, **kwargs)
-        env._open()
+        with torch.inference_mode(False):  # or its buffers could not be written outside that mode
+            env = super().__call__(*args, **kwargs)
+            env._open()
         return env
 
 
@@ -347,5 +348,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
 
 def _storage_for(value: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise InputError(f"observations: must be tensors in dicts, not a {type(value).__name__}")
     dtype = torch.float32 if value.is_floating_point() else value.dtype
     return torch.zeros(value.shape, dtype=dtype, device=value.device)

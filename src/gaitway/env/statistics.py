@@ -36,7 +36,7 @@ class EpisodeStatistics:
         metrics: Sequence[str],
         endings: Sequence[str],
     ) -> None:
-        self._rewards, self._metrics, self._endings = rewards, metrics, endings
+        self._rewards, self.metrics, self._endings = rewards, metrics, endings
         self.counted = torch.ones(num_envs, dtype=torch.bool, device=device)
         """The rows whose episodes count. An evaluation clears a row after its first episode."""
         # One line per quantity: length, return, then the rewards and the metrics.
@@ -53,13 +53,13 @@ class EpisodeStatistics:
         self._length.add_(self._ones)
         self._return.add_(reward)
         self._reward_sums.add_(rewards)
-        if self._metrics:
+        if self.metrics:
             self._metric_sums.add_(metrics)
         return self._return, self._length.long()
 
     def end(self, ended: Tensor, endings: list[Tensor]) -> None:
         """Count the episodes of the `ended` rows. `endings` has one mask per cause."""
-        means = [self._metric_sums / self._length] if self._metrics else []
+        means = [self._metric_sums / self._length] if self.metrics else []
         lines = torch.cat([self._summed, *means, torch.stack([ended, *endings]).float()])
         self._totals.add_(lines.mv((ended & self.counted).float()))
 
@@ -74,6 +74,6 @@ class EpisodeStatistics:
             mean_length=next(means),
             mean_return=next(means),
             rewards={name: next(means) for name in self._rewards},
-            metrics={name: next(means) for name in self._metrics},
+            metrics={name: next(means) for name in self.metrics},
             endings={name: int(n) for name, n in zip(self._endings, totals[split:], strict=True)},
         )

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
-from gaitway.config import Patterns, PerName, Term, at, per_name, suggest
+from gaitway.config import Patterns, PerName, Term, at, per_name
 from gaitway.env import Mirror
 from gaitway.errors import InputError
 from gaitway.managers.mirrors import joint_mirror
@@ -68,6 +68,8 @@ class JointActionTerm(ActionTerm):
         with at("offset"):
             rest = [robot.default_pos[name] if self.target == "pos" else 0.0 for name in names]
             self._offsets = rest if isinstance(offset, str) else per_name(offset, names, 0.0)
+        if not all(map(math.isfinite, self._scales + self._offsets)):
+            raise InputError("scale and offset must be finite")
         self._scale, self._offset = env.tensor(self._scales), env.tensor(self._offsets)
         self._clip = None
         if clip is not None:
@@ -120,11 +122,6 @@ class ActionManager:
         env.robot.actuated = list(dict.fromkeys([*owners, *env.robot.actuated]))
         bounds = np.repeat([term.bound for term in self.terms.values()], self.widths)
         self.space = spaces.Box(-bounds.astype(np.float32), bounds.astype(np.float32))
-
-    def get_term(self, name: str) -> ActionTerm:
-        if name not in self.terms:
-            raise InputError(f'no action term "{name}". {suggest(name, self.terms, "terms")}')
-        return self.terms[name]
 
     def apply(self, action: Tensor) -> None:
         parts = action.split_with_sizes(self.widths, 1)

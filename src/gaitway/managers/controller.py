@@ -27,8 +27,12 @@ class TaskController(nn.Module):
         self._remembered = {
             name: term for name, term in group.terms.items() if isinstance(term, Remembered)
         }
-        self._depth = max(options["history"] for options in group.options.values())
-        self._columns = group.history_columns(self._depth, delayed=False)
+        # A real sensor brings its own delay, but nothing else would delay what is remembered.
+        self._depth = max(
+            options["history"] + options["delay"] * (name in self._remembered)
+            for name, options in group.options.items()
+        )
+        self._columns = group.history_columns(self._depth, delayed=self._remembered)
         self._sizes = [term.memory_size for term in self._remembered.values()]
         self._sizes += [(self._depth - 1) * group.width, 1]
         self.state_size = sum(self._sizes)
@@ -94,6 +98,7 @@ class TaskController(nn.Module):
             "default_pos": [robot.default_pos[joint] for joint in robot.actuated],
             "stiffness": [drive.stiffness for drive in drives],
             "damping": [drive.damping + drive.passive_damping for drive in drives],
+            "joint_damping": [drive.passive_damping for drive in drives],
             # JSON has no infinity.
             "effort_limit": [d.effort_limit if d.effort_limit < math.inf else None for d in drives],
         }

@@ -1,13 +1,14 @@
 """The env that runs a task's terms."""
 
 import inspect
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from gaitway.config import Term, at, suggest, validate
+from gaitway.config import Term, at, check_call, suggest, validate
 from gaitway.env import DirectEnv, Observations, Step, Symmetry
 from gaitway.env.contract import Rows
 from gaitway.env.devices import one_torch_thread
@@ -16,10 +17,12 @@ from gaitway.errors import InputError
 from gaitway.managers.actions import ActionManager
 from gaitway.managers.commands import Command
 from gaitway.managers.observations import ObservationGroup
-from gaitway.managers.task import Task
+from gaitway.managers.task import Randomization, Task
 from gaitway.managers.timer import Timer
 from gaitway.rows import maybe_any
 from gaitway.sim import Robot, Scene
+from gaitway.sim.backend import PARAMETERS
+from gaitway.sim.scene import Sensor
 
 Kind = TypeVar("Kind")
 
@@ -56,7 +59,7 @@ class TaskEnv(DirectEnv):
     def _build(self, task: Task, substeps: int) -> None:
         self.robot: Robot = self._build_term("robot", task.robot, Robot)
         sensors = {
-            name: self._build_term(f"sensors.{name}", term, object, self.robot)
+            name: self._build_term(f"sensors.{name}", term, Sensor, self.robot)
             for name, term in task.sensors.items()
         }
         self._building = "scene."
@@ -67,25 +70,36 @@ class TaskEnv(DirectEnv):
         self.set_action_space(self.actions.space)
         self.commands: dict[str, Command] = self.build_terms("commands", task.commands, Command)
 
+        for name, reward in task.rewards.items():
+            if math.isinf(reward["weight"]):
+                raise InputError(f"rewards.{name}.weight: must be finite")
         weights = self.tensor([term["weight"] * self.step_dt for term in task.rewards.values()])
         self.reward_weights = self.registered.add_shared("reward_weights", weights.view(-1, 1))
         self._rewards = self.build_terms("rewards", task.rewards)
         self._terminations = self.build_terms("terminations", task.terminations)
         self._metrics = self.build_terms("metrics", task.metrics)
-        self._curricula = self.build_terms("curricula", task.curricula)
+        self._curricula = self.build_terms("curricula", task.curricula, masked=True)
         self.curriculum: dict[str, Tensor | float] = {}
         """What each curriculum last returned, for the log."""
 
-        startup = self.build_terms("events.startup", task.events.startup)
-        self._reset_events = self.build_terms("events.reset", task.events.reset)
-        self._interval_events = self.build_terms("events.interval", task.events.interval)
+        startup = self.build_terms("events.startup", task.events.startup, masked=True)
+        self._reset_events = self.build_terms("events.reset", task.events.reset, masked=True)
+        self._interval_events = self.build_terms(
+            "events.interval", task.events.interval, masked=True
+        )
         self._timers = {}
         for name, term in task.events.interval.items():
             with at(f"events.interval.{name}"):
                 self._building = f"events.interval.{name}."
                 self._timers[name] = Timer(self, term["seconds"])
                 self._building = ""
-        self._run("events.startup", startup, self.all_rows)
+        self._start_up(startup)
+        # An interval event that draws parameters runs at a reset too, or they would outlive it.
+        self._redrawn = {
+            name: event
+            for name, event in self._interval_events.items()
+            if isinstance(event, Randomization)
+        }
         # With no rows this changes nothing, and finds a bad setting now, not minutes into a run.
         self._run("events.interval", self._interval_events, ~self.all_rows)
         self.observations = {
@@ -93,13 +107,27 @@ class TaskEnv(DirectEnv):
             for name, terms in task.observations.items()
         }
 
+    def _start_up(self, events: dict[str, Any]) -> None:
+        for name, event in events.items():
+            before = [self.scene.read(field) for field in ("qpos", "qvel")]
+            self._run("events.startup", {name: event}, self.all_rows)
+            if not all(map(torch.equal, before, map(self.scene.read, ("qpos", "qvel")))):
+                raise InputError(
+                    f"events.startup.{name}: moves the robot, which the first reset would undo. "
+                    "List it under events.reset"
+                )
+
     def build_terms(
-        self, path: str, terms: Mapping[str, Term], base: type = object
+        self, path: str, terms: Mapping[str, Term], base: type = object, masked: bool = False
     ) -> dict[str, Any]:
-        return {
-            name: self._build_term(f"{path}.{name}", term, base, self)
-            for name, term in terms.items()
-        }
+        """Instances of `base` or, without one, callables of the env and perhaps a mask."""
+        built = {}
+        for name, term in terms.items():
+            built[name] = self._build_term(f"{path}.{name}", term, base, self)
+            if base is object:
+                with at(f"{path}.{name}"):
+                    check_call(built[name], "env", *["mask"] * masked)
+        return built
 
     def _build_term(self, path: str, term: Term, base: type, *args: Any) -> Any:
         with at(path):
@@ -121,7 +149,15 @@ class TaskEnv(DirectEnv):
 
     def adopt(self, name: str, tensor: Tensor, fill: float | None = None) -> Tensor:
         """A term's buffers are named after it, so one class can be used twice."""
-        return super().adopt(self._building + name, tensor, fill)
+        prefix = "" if name.startswith("physics.") else self._building
+        return super().adopt(prefix + name, tensor, fill)
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        # A parameter of the model becomes state when it is first written, which may be mid-run.
+        for name in state:
+            if name.startswith(PARAMETERS):
+                self.scene.backend.parameter(name.removeprefix(PARAMETERS))
+        super().load_state_dict(state)
 
     def command(self, name: str, kind: type[Kind] = Command) -> Kind:  # type: ignore[assignment]
         return _named("command", name, self.commands, kind)
@@ -153,6 +189,7 @@ class TaskEnv(DirectEnv):
     def start(self, mask: Tensor) -> None:
         self.scene.reset(mask)
         self._run("events.reset", self._reset_events, mask)
+        self._run("events.interval", self._redrawn, mask)
         for name, timer in self._timers.items():
             self.random.begin(f"events.interval.{name} timer")
             timer.restart(mask)

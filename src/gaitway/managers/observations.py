@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -92,7 +92,7 @@ class ObservationGroup:
         self.depth = max(term["delay"] + term["history"] for term in terms.values())
         if self.depth > 1:
             self._frames = env.buffer(f"{path}.frames", self.depth, self.width, lasting=True)
-            self._columns = self.history_columns(self.depth, delayed=True)
+            self._columns = self.history_columns(self.depth, delayed=terms)
 
     def _width_of(self, name: str) -> int:
         with at(f"{self.path}.{name}"):
@@ -110,8 +110,10 @@ class ObservationGroup:
                         raise InputError(f"{option}: must be from {least} to {MOST_FRAMES}")
                 for option in "noise", "noise_std", "bias", "clip":
                     low, high = _as_range(term[option], 0)
-                    if low > high:
+                    if low > high or (option != "clip" and math.isinf(high - low)):
                         raise InputError(f"{option}: cannot be {term[option]}")
+                if math.isinf(term["scale"]):
+                    raise InputError("scale: must be finite")
                 if term["mirror"] and len(term["mirror"]) != self.widths[name]:
                     raise InputError(f"mirror: needs {self.widths[name]} signs")
 
@@ -128,12 +130,12 @@ class ObservationGroup:
         low, high = (self._columns_of(list(end)) for end in ends)
         return (low, high) if low.any() or high.any() else None
 
-    def history_columns(self, depth: int, delayed: bool) -> Tensor:
+    def history_columns(self, depth: int, delayed: Container[str]) -> Tensor:
         """Where the observation's entries are in `depth` frames laid end to end, oldest first."""
         columns: list[int] = []
         start = 0
         for name, width in self.widths.items():
-            end = depth - self.options[name]["delay"] * delayed
+            end = depth - self.options[name]["delay"] * (name in delayed)
             for frame in range(end - self.options[name]["history"], end):
                 columns += range(frame * self.width + start, frame * self.width + start + width)
             start += width

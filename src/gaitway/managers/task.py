@@ -62,6 +62,10 @@ class Interval(Term):
     def options(*, seconds: Range) -> None: ...  # type: ignore[override]
 
 
+class Randomization:
+    """Marks an event that draws physical parameters, which last until they are drawn again."""
+
+
 if TYPE_CHECKING:  # a bare function is accepted too, and becomes a term when the task is checked
     AnyTerm = Any
     AnyObservation = Any

@@ -5,13 +5,16 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from gaitway.config import Agent, apply, at, describe, dump_yaml, read_config
-from gaitway.config.values import coerce
+from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten, read_config
+from gaitway.config.values import coerce, expand_path
 from gaitway.env import DirectEnv
 from gaitway.errors import InputError
+from gaitway.rl import PPO, Trainer
 from gaitway.tasks.loading import Declaration, agent_of, load_task, make
 
 FORMAT = 1
+
+_FREE = ("agent.iterations", "agent.save_seconds", "physics.threads", "robot.file", "solved.")
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,20 @@ class RunConfig:
     def make_env(self) -> DirectEnv:
         return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
 
+    def make_trainer(self, env: DirectEnv) -> Trainer:
+        return PPO(env, self.agent, self.rl_device, self.seed)
+
     def check_reopens(self) -> None:
         """Refuse now what a saved config could not bring back, such as a lambda in an override."""
         apply(load_task(self.name), describe(self.task), exact=True)
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that a checkpoint depends on: not where files are, or when to stop."""
+        return {
+            path: value
+            for path, value in flatten(self.task).items()
+            if not path.startswith(_FREE) and not (path.endswith("func") and ".py:" in value)
+        }
 
     def to_yaml(self, env: DirectEnv) -> str:
         own = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
@@ -85,4 +99,4 @@ def _anchored(name: str, folder: Path) -> str:
     source, _, function = name.rpartition(":")
     if not source.endswith(".py"):
         return name
-    return f"{(folder / Path(source).expanduser()).resolve()}:{function}"
+    return f"{(folder / expand_path(source)).resolve()}:{function}"

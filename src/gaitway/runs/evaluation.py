@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from gaitway.config import Term, at, check_call
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
 from gaitway.policy import Controller
@@ -13,6 +14,17 @@ from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make, solved_of
 
 EPISODES = 64
+
+
+def check_judgeable(env: DirectEnv, solved: Term) -> None:
+    """Refuse before training what would fail only after it."""
+    for name in env.statistics.metrics:
+        if name in ("passed", "episodes", "return", "length"):
+            raise InputError(f"metrics.{name}: an evaluation gives its own figure under this name")
+    with at("solved"):
+        check_call(solved.build(), "env", "controller", "summary")
+        if hasattr(solved.func, "check"):
+            solved.func.check(env)
 
 
 def evaluate(run: Run) -> dict[str, Any]:
@@ -31,6 +43,8 @@ def evaluate(run: Run) -> dict[str, Any]:
             )
         summary = run_episodes(env, controller)
         verdict = solved_of(config.task).build()(env, controller, summary)
+    if not isinstance(verdict, dict) or "passed" not in verdict:
+        raise InputError(f'solved: must return a dict with the key "passed", not {verdict!r}')
     figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
     result: dict[str, Any] = {"passed": bool(verdict.pop("passed")), "episodes": summary.episodes}
     for name, value in (figures | verdict).items():

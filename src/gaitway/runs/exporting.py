@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from gaitway.env import DirectEnv
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
-from gaitway.managers.controller import TaskController
+from gaitway.managers.controller import TARGET_OUTPUTS, TaskController
 from gaitway.policy import FORMAT, METADATA_KEY
 from gaitway.runs.folder import Run
-from gaitway.runs.training import restore_trainer
 from gaitway.tasks.loading import make
 
 _OPSET = 18
@@ -36,7 +35,7 @@ class DirectController(nn.Module):
         return self.policy(observation).clamp(*self._bounds), state * 0
 
     def metadata(self) -> dict[str, Any]:
-        lists = "joints", "default_pos", "stiffness", "damping", "effort_limit"
+        lists = "joints", "default_pos", "stiffness", "damping", "joint_damping", "effort_limit"
         return {"inputs": {"policy": {"unit": "", "frame": ""}}} | {name: [] for name in lists}
 
 
@@ -47,12 +46,22 @@ def readings_of(env: DirectEnv) -> dict[str, Tensor]:
     return {"policy": env.get_observations()["policy"]}
 
 
+def check_exportable(env: DirectEnv) -> None:
+    for name in readings_of(env).keys() & {
+        "state",
+        "action",
+        "next_state",
+        *TARGET_OUTPUTS.values(),
+    }:
+        raise InputError(f"observations.policy.{name}: the exported controller uses this name")
+
+
 def export(run: Run) -> Path:
     """Write the controller of the run's checkpoint."""
     config = replace(run.config(), rl_device="cpu")
-    learner = run.load_checkpoint()["learner"]
+    checkpoint = run.load_checkpoint()
     with make(config.task, num_envs=2) as env:
-        content = to_onnx(env, restore_trainer(run, config, env, learner).policy())
+        content = to_onnx(env, run.restore_trainer(config, env, checkpoint).policy())
     run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced
     run.write(run.policy_file, content)
     return run.policy_file
@@ -66,8 +75,6 @@ def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
     outputs = ["action", "next_state", *module.target_names]
     # Two rows, since the exporter would take a single one for the only size there is.
     inputs = {name: value[[0, 0]].contiguous() for name, value in readings_of(env).items()}
-    for name in inputs.keys() & {"state", *outputs}:
-        raise InputError(f"observations.policy.{name}: the exported controller uses this name")
     inputs["state"] = torch.zeros(2, module.state_size)
     rows = {0: torch.export.Dim("N")}
     shapes = (rows,) * len(inputs)
@@ -81,8 +88,7 @@ def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
             program = torch.onnx.export(
                 module.eval(),
                 tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=outputs,
+                output_names=[f"output.{name}" for name in outputs],
                 dynamic_shapes=(shapes,) if isinstance(env, TaskEnv) else shapes,
                 opset_version=_OPSET,
                 dynamo=True,
@@ -92,9 +98,25 @@ def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
         exporter_log.setLevel(level)
     assert program is not None
     model = program.model_proto
-    graph = model.graph
-    for part in graph, *graph.node, *graph.input, *graph.output, *graph.value_info:
-        del part.metadata_props[:]  # stack traces, with the paths of this machine
+    _tidy(model.graph, [*inputs, *outputs])
     metadata = {"format": FORMAT, "control_dt": env.step_dt, "quaternions": "wxyz"}
     model.metadata_props.add(key=METADATA_KEY, value=json.dumps(metadata | module.metadata()))
     return model.SerializeToString()
+
+
+def _tidy(graph: Any, ports: list[str]) -> None:
+    """Name the ports, keep inner names apart from theirs, and drop the exporter's stack traces."""
+    names = {
+        port.name: name for port, name in zip([*graph.input, *graph.output], ports, strict=True)
+    }
+
+    def rename(name: str) -> str:
+        return name and names.get(name, f"inner.{name}")  # a term's name has no dot
+
+    for value in *graph.input, *graph.output, *graph.value_info, *graph.initializer:
+        value.name = rename(value.name)
+        del value.metadata_props[:]
+    for node in graph.node:
+        node.input[:], node.output[:] = [*map(rename, node.input)], [*map(rename, node.output)]
+        del node.metadata_props[:]
+    del graph.metadata_props[:]

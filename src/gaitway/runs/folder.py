@@ -14,7 +14,9 @@ import filelock
 import torch
 
 from gaitway.config import at
+from gaitway.env import DirectEnv
 from gaitway.errors import GaitwayError, InputError
+from gaitway.rl import Trainer
 from gaitway.runs.config import FORMAT, RunConfig, check_format
 
 _PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
@@ -83,9 +85,14 @@ class Run:
     def write_json(self, file: Path, data: dict[str, Any]) -> None:
         self.write(file, json.dumps(data, indent=2).encode() + b"\n")
 
-    def save_checkpoint(self, learner: dict[str, Any], env: dict[str, Any]) -> None:
+    def save_checkpoint(
+        self, config: RunConfig, learner: dict[str, Any], env: dict[str, Any]
+    ) -> None:
         content = io.BytesIO()
-        torch.save({"format": FORMAT, "learner": learner, "env": env}, content)
+        settings = config.fixed_settings()
+        torch.save(
+            {"format": FORMAT, "settings": settings, "learner": learner, "env": env}, content
+        )
         self.write(self.checkpoint_file, content.getvalue())
 
     def load_checkpoint(self) -> dict[str, Any]:
@@ -99,4 +106,23 @@ class Run:
             raise InputError(f"{file} is damaged, or is not a checkpoint from gaitway") from None
         with at(str(file), separator=": "):
             check_format(found)
+        # An edit would act on some of the saved state and not on the rest.
+        settings = self.config().fixed_settings()
+        for path, value in checkpoint["settings"].items():
+            if path not in settings or settings[path] != value:
+                raise InputError(
+                    f"{self.config_file}: {path} was {value!r} in training, and a run's settings "
+                    "cannot change. To start anew with these: gaitway train --config FILE"
+                )
         return checkpoint
+
+    def restore_trainer(
+        self, config: RunConfig, env: DirectEnv, checkpoint: dict[str, Any]
+    ) -> Trainer:
+        trainer = config.make_trainer(env)
+        try:
+            trainer.load_state_dict(checkpoint["learner"])
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())[:300]
+            raise InputError(f"{self.checkpoint_file} does not fit the task: {reason}") from None
+        return trainer

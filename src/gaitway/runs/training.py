@@ -6,14 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
-from gaitway.rl import PPO, Trainer
+from gaitway.rl import Trainer
 from gaitway.runs.config import RunConfig
+from gaitway.runs.evaluation import check_judgeable
 from gaitway.runs.events import EventLog
+from gaitway.runs.exporting import check_exportable
 from gaitway.runs.folder import Run
 from gaitway.signals import Interrupted, deferred_signals
-from gaitway.tasks.loading import with_inferred
+from gaitway.tasks.loading import solved_of, with_inferred
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,16 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
     """Train into a new folder. Nothing is written until the whole config has proved usable."""
     Run.check_free(Path(path))
     with config.make_env() as env:
-        trainer = PPO(env, config.agent, config.rl_device, config.seed)
-        resolved = replace(config, task=with_inferred(config.task, env))
-        resolved.check_reopens()
-        text = resolved.to_yaml(env)
+        trainer = config.make_trainer(env)
+        config = replace(config, task=with_inferred(config.task, env))
+        config.check_reopens()
+        check_exportable(env)
+        check_judgeable(env, solved_of(config.task))
+        text = config.to_yaml(env)
         run = Run.create(Path(path))
         with run.locked():
             run.write(run.config_file, text.encode())
-            run.save_checkpoint(trainer.state_dict(), env.state_dict())
+            run.save_checkpoint(config, trainer.state_dict(), env.state_dict())
             _learn(run, config, env, trainer, watch)
     return run
 
@@ -59,7 +65,7 @@ def resume(
     config = run.config().changed(changes)
     with run.locked(), config.make_env() as env:
         checkpoint = run.load_checkpoint()
-        trainer = restore_trainer(run, config, env, checkpoint["learner"])
+        trainer = run.restore_trainer(config, env, checkpoint)
         env.load_state_dict(checkpoint["env"])
         if iterations is not None and iterations < trainer.iteration:
             raise InputError(
@@ -69,20 +75,6 @@ def resume(
         if changes:
             run.write(run.config_file, config.to_yaml(env).encode())
         _learn(run, config, env, trainer, watch)
-
-
-def restore_trainer(
-    run: Run, config: RunConfig, env: DirectEnv, state: dict[str, object]
-) -> Trainer:
-    trainer = PPO(env, config.agent, config.rl_device, config.seed)
-    try:
-        trainer.load_state_dict(state)
-    except RuntimeError as error:
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"{run.checkpoint_file} does not fit {run.config_file}: {reason}"
-        ) from None
-    return trainer
 
 
 def _learn(
@@ -97,13 +89,15 @@ def _learn(
         rate, reported_at = agent.num_envs * agent.horizon / (now - reported_at), now
         figures |= {"time/steps_per_second": rate} | _figures_of(episodes)
         for name, value in getattr(env, "curriculum", {}).items():
-            figures[f"curriculum/{name}"] = float(value)
+            figures[f"curriculum/{name}"] = (
+                torch.as_tensor(value, dtype=torch.float32).mean().item()
+            )
         log.write(trainer.iteration, figures)
         if watch:
             watch(Progress(trainer.iteration, agent.iterations, rate, episodes))
         stopping = bool(signals)  # read once: a signal may come at any moment
         if stopping or trainer.iteration == agent.iterations or now - saved_at > agent.save_seconds:
-            run.save_checkpoint(trainer.state_dict(), env.state_dict())
+            run.save_checkpoint(config, trainer.state_dict(), env.state_dict())
             saved_at = now
         if stopping:
             raise interruption()

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from gaitway.errors import InputError
-from gaitway.sim.drives import is_scalar
+from gaitway.sim.drives import is_scalar, joint_actuators
 
 _GEOM = mujoco.mjtGeom
 REFLECT = np.array([1.0, -1.0, 1.0])
@@ -18,8 +18,10 @@ REFLECT = np.array([1.0, -1.0, 1.0])
 
 @dataclass(frozen=True)
 class Leg:
+    chain: list[int]
+    """Every joint from hip to foot."""
     joints: list[int]
-    """From hip to foot."""
+    """Those that pose the leg: its hinges, less any passive ones beyond three."""
     foot: int
     """The id of the foot's geom."""
     tip: np.ndarray
@@ -87,9 +89,9 @@ def find_mirror(data: mujoco.MjData, legs: list[Leg]) -> dict[int, tuple[int, fl
         return None
     twins = {joint: joint for joint in range(model.njnt) if is_scalar(model, joint)}
     for left, right in legs[:2], legs[2:]:
-        if len(left.joints) != len(right.joints):
+        if len(left.chain) != len(right.chain):
             return None
-        twins.update(zip(left.joints + right.joints, right.joints + left.joints, strict=True))
+        twins.update(zip(left.chain + right.chain, right.chain + left.chain, strict=True))
     mirror = {}
     for joint, twin in twins.items():
         is_hinge = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE.value
@@ -139,14 +141,19 @@ def _footlike(data: mujoco.MjData, geom: int, knee: np.ndarray) -> float:
 
 def _leg(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> Leg | None:
     body = model.geom_bodyid[foot]
-    joints = _joints_above(model, body)
+    chain, driven = _joints_above(model, body), joint_actuators(model)
+    hinges = [
+        joint for joint in chain if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE.value
+    ]
+    joints = [joint for joint in hinges if joint in driven]
+    joints = joints if len(joints) > 2 else hinges
     if len(joints) < 2:
         return None
     points, radius = _outline(data, foot)
     knee = data.xanchor[joints[-1]]
     reach = np.linalg.norm(points - knee, axis=1)
     tip = points[reach > 0.97 * reach.max()].mean(0)
-    return Leg(joints, foot, (tip - data.xpos[body]) @ data.xmat[body].reshape(3, 3), radius)
+    return Leg(chain, joints, foot, (tip - data.xpos[body]) @ data.xmat[body].reshape(3, 3), radius)
 
 
 def lowest_point(data: mujoco.MjData, geom: int) -> float:

@@ -5,6 +5,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+PARAMETERS = "physics.model."
+"""What the names of per-world model fields begin with, in a saved state."""
+
 
 class Owner(Protocol):
     """Whatever resets, saves and copies a scene's state."""

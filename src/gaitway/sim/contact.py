@@ -6,13 +6,15 @@ from torch import Tensor
 
 from gaitway.config import Patterns, at, match
 from gaitway.errors import InputError
+from gaitway.sim.anatomy import collides
+from gaitway.sim.mjcf import names_of
 from gaitway.sim.robot import Robot
-from gaitway.sim.scene import Scene, sensor_columns
+from gaitway.sim.scene import Scene, Sensor, sensor_columns
 
 _FORCE, _NET = 0b10, 3  # the `data` and `reduce` of MuJoCo's contact sensor
 
 
-class ContactSensor:
+class ContactSensor(Sensor):
     """The net contact force on each of some `geoms` or `bodies`, and how long it has been off.
 
     With neither given, it watches the robot's feet. `against` limits it to contacts with one geom.
@@ -30,20 +32,33 @@ class ContactSensor:
     ) -> None:
         if geoms is not None and bodies is not None:
             raise InputError("give geoms or bodies, not both")
-        spec, self._threshold = robot.spec, threshold
+        spec, model, self._threshold = robot.spec, robot.file_model, threshold
         patterns = bodies or geoms or getattr(robot, "feet", None)
         if patterns is None:
             raise InputError("give the geoms or the bodies to watch")
         setting = "bodies" if bodies else "geoms"
-        names = [element.name for element in getattr(spec, setting) if element.name != "world"]
+        names = names_of(model, "body")[1:] if bodies else names_of(model, "geom")
         with at(setting):
             self.names = [names[index] for index in match(patterns, names, setting)]
+            owners = model.geom_bodyid if bodies else range(model.ngeom)
+            parts = {(model.body if bodies else model.geom)(name).id for name in self.names}
+            solid = [
+                geom
+                for geom in range(model.ngeom)
+                if owners[geom] in parts and collides(model, geom)
+            ]
+            if not solid:
+                raise InputError(f"{', '.join(self.names)} cannot collide with anything")
+        robot.watched.update(model.geom(geom).name for geom in solid)
         other = {}
         if against is not None:
             with at("against"):
-                names = [geom.name for geom in spec.geoms]
-                other = {"objtype": mujoco.mjtObj.mjOBJ_GEOM}
-                other["objname"] = names[match(against, names, "geoms")[0]]
+                names = names_of(model, "geom")
+                found = [names[index] for index in match(against, names, "geoms")]
+                if len(found) > 1:
+                    raise InputError(f"must be one geom, and matches {', '.join(found)}")
+            robot.watched.update(found)
+            other = {"objtype": mujoco.mjtObj.mjOBJ_GEOM, "objname": found[0]}
         first = len(spec.sensors)
         for name in self.names:  # MuJoCo gives the force of the first party on the second
             spec.add_sensor(

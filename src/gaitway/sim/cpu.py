@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gaitway.errors import InputError
-from gaitway.sim.backend import Owner
+from gaitway.sim.backend import PARAMETERS, Owner
 
 _NEEDED_VERSION = (4, 2)
 
@@ -82,8 +82,9 @@ class CpuBackend:
 
     def parameter(self, name: str) -> Tensor:
         if name not in self._tensors:
-            self._tensors[name] = torch.from_numpy(self.batch.expand(name))
-            self._owner.adopt(f"physics.{name}", self._tensors[name])
+            with torch.inference_mode(False):  # a step may be first to ask, and it outlives that
+                self._tensors[name] = torch.from_numpy(self.batch.expand(name))
+            self._owner.adopt(PARAMETERS + name, self._tensors[name])
             if not name.startswith(("geom_friction", "geom_priority", "actuator_biasprm")):
                 self._has_constants = True
                 self.batch.set_const()

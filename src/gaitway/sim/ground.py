@@ -6,39 +6,67 @@ import numpy as np
 from gaitway.errors import InputError
 
 _EVERYTHING = 2**31 - 1  # as a collision mask
+_CONTACT_SETTINGS = (
+    "contype",
+    "conaffinity",
+    "condim",
+    "priority",
+    "friction",
+    "solref",
+    "solimp",
+    "margin",
+    "gap",
+)
 
 
 def stand_alone(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> str:
     """Leave the robot, free to move, on one plane at height 0. Returns the plane's name."""
+    floor = _lay_floor(spec)
+    remove_geoms(spec, [geom for geom in spec.worldbody.geoms if geom.name != floor])
     for body in list(spec.worldbody.bodies):
         if body.name != base.name:
             spec.delete(body)
+    for viewer in *spec.cameras, *spec.lights:
+        if viewer.targetbody and spec.body(viewer.targetbody) is None:
+            spec.delete(viewer)
     if not any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in base.joints):
         if base.joints:
             raise InputError(f"{base.name} is tied to the world by {base.joints[0].name}")
         # A keyframe's joint angles now come after the base's seven numbers.
-        poses = {key.name: [0, 0, 0, 1, 0, 0, 0, *key.qpos] for key in spec.keys if len(key.qpos)}
+        poses = [(key.name, [0, 0, 0, 1, 0, 0, 0, *key.qpos]) for key in spec.keys if len(key.qpos)]
         for key in list(spec.keys):
             spec.delete(key)
         base.add_freejoint(name=f"{base.name}_free_")
-        for name, qpos in poses.items():
+        for name, qpos in poses:
             spec.add_key(name=name, qpos=qpos)
-    planes = [geom for geom in spec.worldbody.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE]
-    floor = planes[0] if planes else _add_floor(spec)
-    floor.pos = [0, 0, 0]
-    remove_geoms(spec, [geom for geom in spec.worldbody.geoms if geom.name != floor.name])
-    return floor.name
-
-
-def _add_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
-    """A plane with MuJoCo's own contact settings, whatever defaults the file has."""
-    floor = spec.worldbody.add_geom(name="floor_", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
-    other = mujoco.MjSpec()
-    plain = other.worldbody.add_geom()
-    for name in "condim", "priority", "friction", "solref", "solimp", "margin", "gap", "quat":
-        setattr(floor, name, getattr(plain, name))
-    floor.contype = floor.conaffinity = _EVERYTHING
     return floor
+
+
+def _lay_floor(spec: mujoco.MjSpec) -> str:
+    """A level plane, with the name and contact settings of the file's floor, or else MuJoCo's."""
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    planes = [
+        geom
+        for geom in spec.geoms
+        if geom.type == mujoco.mjtGeom.mjGEOM_PLANE
+        and (geom.contype or geom.conaffinity or geom.name in paired)
+    ]
+    blank = mujoco.MjSpec()  # whatever defaults the file has
+    plain = blank.worldbody.add_geom(name="floor_", contype=_EVERYTHING, conaffinity=_EVERYTHING)
+    source = min(planes, key=lambda plane: _tilt(spec, plane), default=plain)
+    name, source.name = source.name, f"{source.name}_replaced_"
+    floor = spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    for setting in _CONTACT_SETTINGS:
+        setattr(floor, setting, getattr(source, setting))
+    floor.pos, floor.quat, floor.alt = plain.pos, plain.quat, plain.alt
+    return name
+
+
+def _tilt(spec: mujoco.MjSpec, plane: mujoco.MjsGeom) -> float:
+    quat = plane.quat
+    if plane.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
+        quat = spec.resolve_orientation(spec.compiler.degree, spec.compiler.eulerseq, plane.alt)
+    return float(np.linalg.norm(quat[1:3]) / np.linalg.norm(quat))
 
 
 def remove_geoms(spec: mujoco.MjSpec, geoms: list[mujoco.MjsGeom]) -> None:
@@ -55,9 +83,14 @@ def remove_geoms(spec: mujoco.MjSpec, geoms: list[mujoco.MjsGeom]) -> None:
 
 
 def keep_only_feet(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, qpos: np.ndarray, feet: list[str], floor: str
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    qpos: np.ndarray,
+    feet: tuple[str, ...],
+    floor: str,
+    kept: set[str],
 ) -> None:
-    """Drop every geom but the feet and the floor. Inertias and the feet's contacts stay the same.
+    """Drop every geom but the feet, the floor and `kept`. Inertias and contacts stay the same.
 
     `model` is `spec` as it compiled, and `qpos` has the feet on the floor.
     """
@@ -70,7 +103,7 @@ def keep_only_feet(
         pair = {model.geom(name).id, model.geom(floor).id}
         contact = next((found for found in data.contact if set(found.geom) == pair), None)
         if contact is None:
-            raise InputError(f"feet: {name} does not collide with the floor")
+            raise InputError(f"robot.feet: {name} does not collide with the floor")
         # With priority, the foot's settings are the contact's, so its friction can be randomised.
         foot = spec.geom(name)
         foot.solref, foot.solimp, foot.friction = (
@@ -80,7 +113,7 @@ def keep_only_feet(
         )
         foot.priority = model.geom(floor).priority[0] + 1
         foot.condim, foot.contype, foot.conaffinity = 3, 0, 1
-    spec.geom(floor).contype, spec.geom(floor).conaffinity = 1, 0
+    spec.geom(floor).contype |= 1
 
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body in spec.bodies[1:]:
@@ -90,10 +123,11 @@ def keep_only_feet(
         body.ipos, body.iquat = compiled.ipos, compiled.iquat
         body.fullinertia[:] = np.nan
         body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-    for element in *spec.pairs, *spec.sensors, *spec.cameras, *spec.lights, *spec.skins:
+    pairs = [pair for pair in spec.pairs if {pair.geomname1, pair.geomname2}.intersection(feet)]
+    for element in *pairs, *spec.cameras, *spec.lights, *spec.skins:
         spec.delete(element)
     wrapped = set(model.wrap_objid[model.wrap_type >= mujoco.mjtWrap.mjWRAP_SPHERE.value])
-    needed = {floor, *feet, *(model.geom(geom).name for geom in wrapped)}
+    needed = {floor, *feet, *kept, *(model.geom(geom).name for geom in wrapped)}
     remove_geoms(spec, [geom for geom in spec.geoms if geom.name not in needed])
     used = {geom.meshname for geom in spec.geoms}
     for mesh in [mesh for mesh in spec.meshes if mesh.name not in used]:

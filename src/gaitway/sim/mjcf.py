@@ -14,7 +14,9 @@ def read_spec(file: Path) -> mujoco.MjSpec:
     if file.suffix.lower() in (".urdf", ".xacro"):
         raise InputError(f"{file} is not MJCF, the only robot format that gaitway reads")
     try:
-        spec = mujoco.MjSpec.from_file(str(file))
+        # MuJoCo goes by the ending, and knows only ".xml". Assets are still found beside the file.
+        alias = str(file.with_suffix(".xml"))
+        spec = mujoco.MjSpec.from_file(alias, include={alias: file.read_bytes()})
     except ValueError as error:
         raise InputError(f"{file} cannot be read as MJCF. {_one_line(error)}") from None
     for index, body in enumerate(spec.bodies):

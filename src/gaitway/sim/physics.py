@@ -7,7 +7,7 @@ import mujoco
 
 from gaitway.errors import InputError
 
-Stage = Literal["constraint", "contact", "limit", "frictionloss", "sensor", "island", "midphase"]
+Stage = Literal["constraint", "contact", "limit", "frictionloss", "island", "midphase"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Physics:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             may_be_zero = name in ("threads", "tolerance", "noslip_iterations")
-            if isinstance(value, int | float) and (value < 0 or (value == 0 and not may_be_zero)):
+            if isinstance(value, int | float) and (
+                not 0 <= value <= 1e9 or (value == 0 and not may_be_zero)
+            ):
                 raise InputError(f"{name}: cannot be {value}")
 
     def apply(self, option: mujoco.MjOption) -> None:

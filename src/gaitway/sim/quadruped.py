@@ -37,8 +37,8 @@ class Quadruped(Robot):
     and replace the file's. `mirror` maps each joint to its twin on the other side, with a "-" in
     front if they turn opposite ways; false says that the robot is not symmetric.
 
-    With `simplify`, only the feet collide, with sliding friction alone, and slight joint friction
-    and the file's sensors are dropped.
+    With `simplify`, only the feet and what a contact sensor watches collide, the feet with sliding
+    friction alone. Slight joint friction and the file's sensors are dropped.
     """
 
     def __init__(
@@ -79,8 +79,10 @@ class Quadruped(Robot):
             self.inferred[setting] = {
                 name: getattr(drive, setting) for name, drive in self.drives.items()
             }
-        if simplify:
-            self._simplify()
+        self._drop_other_actuators(stated=actuated is not None and effort_limit is not None)
+        self._simplify = simplify
+        for sensor in list(self.spec.sensors) if simplify else ():
+            self.spec.delete(sensor)
         self._watch_feet()
 
     def _prepare_spec(self) -> None:
@@ -171,8 +173,22 @@ class Quadruped(Robot):
                 raise InputError(f"{joint} has the twin {twin}, which does not have it back")
         return {joint: mirror[joint] for joint in self.joints if mirror}
 
-    def _simplify(self) -> None:
-        keep_only_feet(self.spec, self.file_model, self.default_qpos, list(self.feet), self.floor)
+    def _drop_other_actuators(self, stated: bool) -> None:
+        """The drives replace all of the file's actuators, but only a joint's can be read."""
+        for actuator in list(self.spec.actuators)[: -len(self.drives)]:
+            if not stated:
+                raise InputError(
+                    f"actuated: the file has an actuator on {actuator.target}, which is no joint. "
+                    "Give the joints to drive in its place, and their robot.effort_limit"
+                )
+            self.spec.delete(actuator)
+
+    def complete(self) -> None:
+        if not self._simplify:
+            return
+        keep_only_feet(
+            self.spec, self.file_model, self.default_qpos, self.feet, self.floor, self.watched
+        )
         for joint in self.spec.joints:  # each joint with friction is a constraint to solve
             if joint.frictionloss < _NEGLIGIBLE_FRICTION * self._torque:
                 joint.frictionloss = 0

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaitway.config import Patterns, PerName, at, match, per_name, suggest
+from gaitway.config import Patterns, PerName, at, hashable, match, per_name, suggest
 from gaitway.errors import InputError
 from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.cpu import require_batch
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 ACTUATED = "@actuated"
 """In place of a pattern: the actuated joints, in the order of the action terms."""
+
+_MOST_DELAY = 1000
 
 Target = Literal["pos", "vel", "effort"]
 
@@ -51,9 +53,11 @@ class Robot:
         delay: int = 0,
     ) -> None:
         require_batch()
-        if delay < 0:
-            raise InputError(f"delay: cannot be {delay}")
+        if not 0 <= delay <= _MOST_DELAY:
+            raise InputError(f"delay: must be from 0 to {_MOST_DELAY}, not {delay}")
         self.file, self._delay = file, delay
+        self.watched: set[str] = set()
+        """The geoms whose contacts some sensor reads."""
         self.inferred: dict[str, Any] = {}
         """The values found for settings that were null."""
         with at("file"):
@@ -127,6 +131,9 @@ class Robot:
                     "so give the joint a stiffness and a damping"
                 )
 
+    def complete(self) -> None:
+        """A subclass may edit `self.spec` here, after the sensors have."""
+
     def bind(self, scene: "Scene") -> None:
         """Join a scene that has been compiled."""
         self._scene, model, owner = scene, scene.model, scene.owner
@@ -198,7 +205,7 @@ class Robot:
 
     def columns(self, field: Literal["qpos", "qvel", "drive"], joints: Patterns) -> Columns:
         """Where `joints` are in MuJoCo's `qpos` or `qvel`, or in the targets and gains."""
-        key = field, joints
+        key = field, hashable(joints)
         if key not in self._columns:
             if field == "drive":
                 ids = [self._drive_names.index(name) for name in self.find_actuated(joints)]
@@ -322,7 +329,7 @@ class Robot:
     def _read_joints(self, field: Literal["qpos", "qvel"], joints: Patterns) -> Tensor:
         scene = self._scene
         return scene.cached(
-            (field, joints), lambda: scene.read(field)[:, self.columns(field, joints)]
+            (field, hashable(joints)), lambda: scene.read(field)[:, self.columns(field, joints)]
         )
 
     def _read_base(self, field: str, start: int, stop: int) -> Tensor:

@@ -1,13 +1,14 @@
 """A robot and its sensors, in many worlds at once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any
 
 import mujoco
 import torch
 from torch import Tensor
 
-from gaitway.config import Patterns, at, match
+from gaitway.config import Patterns, at, hashable, match
 from gaitway.errors import InputError
 from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.backend import Backend, Owner
@@ -17,15 +18,18 @@ from gaitway.sim.physics import Physics
 from gaitway.sim.robot import Robot
 
 _POSITIONS = 1  # mjSTAGE_POS
+_NEEDED = mujoco.mjtDisableBit.mjDSBL_SENSOR.value | mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
 _PLURALS = {"body": "bodies", "geom": "geoms", "site": "sites", "sensor": "sensors"}
 
 
-class Sensor(Protocol):
+class Sensor(ABC):
     """Built from the robot, whose `spec` it may add to."""
 
+    @abstractmethod
     def bind(self, scene: "Scene", name: str) -> None:
         """Find its place in the compiled scene, and make its buffers."""
 
+    @abstractmethod
     def update(self) -> None:
         """Take in the step that has just run."""
 
@@ -50,7 +54,10 @@ class Scene:
             raise InputError(f"MuJoCo tasks run on the CPU, and not on {owner.device}")
         self.robot, self.sensors, self.owner = robot, sensors, owner
         self.physics_dt, self.substeps, self._max_speed = physics_dt, substeps, physics.max_speed
+        robot.complete()
         robot.spec.option.timestep = physics_dt
+        robot.spec.option.disableflags &= ~_NEEDED
+        robot.spec.option.disableactuator = 0
         physics.apply(robot.spec.option)
         for body in robot.spec.bodies:  # or MuJoCo takes a short cut that fixes the centre of mass
             body.simple = False
@@ -119,6 +126,7 @@ class Scene:
 
     def find(self, kind: str, patterns: Patterns) -> list[int]:
         """MuJoCo's ids of the bodies, geoms, sites or sensors that `patterns` match."""
+        patterns = hashable(patterns)
         if (kind, patterns) not in self._ids:
             names = names_of(self.model, kind)
             first = 1 if kind == "body" else 0  # the world is no body of the robot

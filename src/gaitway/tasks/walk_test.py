@@ -15,6 +15,7 @@ from torch import Tensor
 from gaitway import terms
 from gaitway.config import Term
 from gaitway.env import Summary
+from gaitway.errors import InputError
 from gaitway.managers import ActionTerm, Events, Observation, Task, TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS
 from gaitway.policy import Controller
@@ -45,6 +46,15 @@ def walk_test(env: TaskEnv, controller: Controller, summary: Summary) -> dict[st
                 score.watch(command, ended, scored=step >= round(SETTLING_SECONDS / world.step_dt))
             score.end_segment(command)
     return score.verdict()
+
+
+def _check(env: TaskEnv) -> None:
+    if not isinstance(env.robot, Quadruped):
+        raise InputError("the walk test needs a robot that is a Quadruped")
+    env.command("velocity")
+
+
+walk_test.check = _check  # type: ignore[attr-defined]
 
 
 def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:

@@ -5,7 +5,7 @@ from torch import Tensor
 from gaitway.config import Patterns, at
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
-from gaitway.managers.task import Range
+from gaitway.managers.task import Randomization, Range
 from gaitway.sim.robot import ACTUATED
 from gaitway.terms.ranges import bounds
 
@@ -13,7 +13,7 @@ _NONE = (0.0, 0.0)
 _SAME = (1.0, 1.0)
 
 
-class randomize_mass:
+class randomize_mass(Randomization):
     """Give each of `bodies` the mass `mass * scale + add`. Its inertia follows."""
 
     def __init__(
@@ -36,7 +36,7 @@ class randomize_mass:
         env.scene.write_parameters(mask, self._ids, body_mass=mass, body_inertia=inertia)
 
 
-class randomize_com:
+class randomize_com(Randomization):
     """Move the centre of mass of each of `bodies`, in metres in its own frame."""
 
     def __init__(
@@ -58,7 +58,7 @@ class randomize_com:
         env.scene.write_parameters(mask, self._ids, body_ipos=centre)
 
 
-class randomize_friction:
+class randomize_friction(Randomization):
     """Give all of `geoms`, or the robot's feet, one sliding friction drawn from `friction`.
 
     They get priority, or MuJoCo would use the other geom's friction wherever that is higher.
@@ -70,6 +70,8 @@ class randomize_friction:
             self._ids = env.scene.find("geom", geoms or getattr(env.robot, "feet", ()))
         if bounds(env, friction=friction)[0] < 0:
             raise InputError("friction: cannot be negative")
+        for geom in {*model.pair_geom1, *model.pair_geom2}.intersection(self._ids):
+            raise InputError(f"geoms: {model.geom(geom).name} takes its friction from a <pair>")
         self._range, self._friction = friction, env.tensor(model.geom_friction[self._ids])
         others = [model.geom_priority[geom] for geom in range(model.ngeom) if geom not in self._ids]
         if others and model.geom_priority[self._ids].min() <= max(others):
@@ -81,7 +83,7 @@ class randomize_friction:
         env.scene.write_parameters(mask, self._ids, geom_friction=friction)
 
 
-class randomize_gains:
+class randomize_gains(Randomization):
     """Multiply each drive's stiffness and damping by draws from the ranges of the same names."""
 
     def __init__(

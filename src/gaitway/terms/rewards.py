@@ -18,6 +18,12 @@ def _squares(values: Tensor) -> Tensor:
     return (values * values).sum(1)
 
 
+def _bell(error: Tensor, std: float) -> Tensor:
+    if not std > 0:
+        raise InputError(f"std: must be above 0, not {std}")
+    return (error / std).square_().neg_().exp_()
+
+
 def _quadruped(env: TaskEnv) -> Quadruped:
     if not isinstance(env.robot, Quadruped):
         raise InputError("needs a robot that is a Quadruped")
@@ -41,12 +47,12 @@ def ang_vel_z_error(env: TaskEnv, *, command: str = "velocity") -> Tensor:
 
 def track_lin_vel_xy_exp(env: TaskEnv, *, command: str = "velocity", std: float = 0.5) -> Tensor:
     """1 at the commanded planar velocity, 1/e at `std` m/s from it."""
-    return (lin_vel_xy_error(env, command=command).square() * (-1 / std**2)).exp()
+    return _bell(lin_vel_xy_error(env, command=command), std)
 
 
 def track_ang_vel_z_exp(env: TaskEnv, *, command: str = "velocity", std: float = 0.5) -> Tensor:
     """1 at the commanded yaw rate, 1/e at `std` rad/s from it."""
-    return (ang_vel_z_error(env, command=command).square() * (-1 / std**2)).exp()
+    return _bell(ang_vel_z_error(env, command=command), std)
 
 
 def lin_vel_z_l2(env: TaskEnv) -> Tensor:
