@@ -337,3 +337,12 @@ def test_misuse_is_named():
     env.close()
     with pytest.raises(RuntimeError, match="closed"):
         env.step(idle(env))
+
+
+def test_off_the_cpu_a_step_never_looks_at_its_data(monkeypatch):
+    """Torch's meta device has shapes and no values, so anything that would wait for a GPU fails."""
+    monkeypatch.setattr("gaitway.env.direct.find_device", torch.device)
+    env = gaitway.make("cartpole-direct", 3, "meta")
+    obs, reward, terminated, _, extras = env.step(torch.zeros(3, 1))
+    assert obs["policy"].shape == extras["final_obs"]["policy"].shape == (3, 4)
+    assert (reward.device.type, terminated.dtype) == ("meta", torch.bool)

@@ -4,9 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 from samples import near
 
 from gaitway import runs
+from gaitway.policy import Controller
 
 
 def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
@@ -15,7 +17,12 @@ def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
     )
     recorded = json.loads(run.eval_file.read_text())
     assert runs.evaluate(run)["return"] == near(recorded["return"], 0.5)
-    runs.export(run)
-    assert runs.evaluate(run)["return"] == near(recorded["return"], 0.5)
+    then = Controller(run.policy_file)
+    now = Controller(runs.export(run))
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.normal(size=(9, *shape)) for name, shape in then.input_shapes.items()}
+    expected, found = (c(inputs, c.initial_state(9))["joint_target"] for c in (then, now))
+    assert np.ptp(expected, axis=0).max() > 0.01
+    assert found.ravel() == near(expected.ravel())
     runs.resume(run, 3)
     assert run.load_checkpoint()["learner"]["iteration"] == 3

@@ -8,6 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from gaitway.config.values import Typed
 from gaitway.errors import InputError
@@ -65,9 +66,15 @@ def dump_yaml(data: dict[str, Any]) -> str:
     """`data` as text that `read_config` reads back, in the same order."""
     yaml, text = _yaml(), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 100
+    yaml.default_flow_style, yaml.width = False, 2**16
+    yaml.Representer = _ListsOnOneLine
     yaml.dump(data, text)
     return text.getvalue()
+
+
+class _ListsOnOneLine(SafeRepresenter):
+    def represent_sequence(self, tag: Any, sequence: Any, flow_style: Any = None) -> Any:
+        return super().represent_sequence(tag, sequence, flow_style=True)
 
 
 def _yaml() -> YAML:
