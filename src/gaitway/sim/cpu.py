@@ -115,8 +115,10 @@ class CpuBackend:
         return torch.from_numpy(failed)
 
     def reset(self, mask: Tensor) -> None:
-        self.batch.state[mask.numpy()] = self._default
-        self.touch(mask)
+        rows = mask.numpy().nonzero()[0]
+        self.batch.state[rows] = self._default
+        self.batch.warning[rows] = 0  # reading a diverged world may have raised some
+        self._stage[rows] = 0
 
     def close(self) -> None:
         """The batch's threads end with its last reference, and views of its memory are some."""
