@@ -14,6 +14,11 @@ from torch import Tensor
 Columns = slice | Tensor
 
 
+def as_array(tensor: Tensor) -> Any:
+    """A NumPy view on the CPU, and the tensor itself elsewhere, for code that suits both."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
 def maybe_any(mask: Tensor) -> bool:
     """False only if no row is set. Off the CPU it is always True, since looking would wait."""
     return not mask.is_cpu or bool(np.count_nonzero(mask.numpy()))

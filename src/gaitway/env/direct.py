@@ -157,15 +157,14 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             )
         # Inference mode makes each call a quarter cheaper. What leaves is copied outside it.
         with torch.inference_mode():
-            outcome = self._move_on(action)
-        reward, terminated, truncated, diverged, returns, lengths = (x.clone() for x in outcome[:6])
+            *outcome, ended = self._move_on(action)
+        reward, terminated, truncated, diverged, returns, lengths = (x.clone() for x in outcome)
         extras = {
             "final_obs": self.get_observations(),
             "diverged": diverged,
             "episode_return": returns,
             "episode_length": lengths,
         }
-        ended = outcome[6]
         with torch.inference_mode():
             self._call("review", ended)
             if maybe_any(ended):

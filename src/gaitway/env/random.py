@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaitway.rows import as_array
+
 _STEP = 6364136223846793005  # Knuth's multiplier for a 64-bit linear congruential generator
 _MIX = 0x7FEB352D  # odd, with well-mixed bits
 _UNIT = 2.0**-31
@@ -23,24 +25,20 @@ class RowRandom:
 
     def __init__(self, key: Tensor) -> None:
         self._device = key.device
-        self._key = self._array(key)
-        self._high_words = self._array(key.view(torch.int32)[1::2])
+        self._key = as_array(key)
+        self._high_words = as_array(key.view(torch.int32)[1::2])
         self._row_offsets = self._words("rows", len(key), "<i8")
         self._salts: dict[tuple[str, int, int], Any] = {}
         self.begin("")
 
-    def _array(self, tensor: Tensor) -> Any:
-        """The arithmetic below means the same to NumPy, whose calls cost far less than torch's."""
-        return tensor.numpy() if tensor.is_cpu else tensor
-
     def _words(self, name: str, count: int, dtype: str) -> Any:
         """`count` odd integers that follow from `name` alone."""
         digest = hashlib.shake_128(name.encode()).digest(np.dtype(dtype).itemsize * count)
-        return self._array(torch.from_numpy(np.frombuffer(digest, dtype) | 1).to(self._device))
+        return as_array(torch.from_numpy(np.frombuffer(digest, dtype) | 1).to(self._device))
 
     def seed(self, seed: int, mask: Tensor) -> None:
         words = self._words(f"seed {seed}", len(mask), "<i8")
-        self._key += (words - self._key) * self._array(mask)
+        self._key += (words - self._key) * as_array(mask)
 
     def next_step(self) -> None:
         self._key *= _STEP
@@ -48,7 +46,7 @@ class RowRandom:
 
     def next_episode(self, mask: Tensor) -> None:
         """The offset differs by row, so rows that were copied from one another part here."""
-        self._key += (self._key * (_STEP - 1) + self._row_offsets) * self._array(mask)
+        self._key += (self._key * (_STEP - 1) + self._row_offsets) * as_array(mask)
 
     def begin(self, stream: str) -> None:
         """Go to the start of `stream`. The env calls this before each hook and term."""
@@ -66,7 +64,7 @@ class RowRandom:
         bits *= _MIX
         drawn = bits.float() if isinstance(bits, Tensor) else bits.astype(np.float32)
         drawn = drawn.T.reshape(-1, *shape)
-        start, end = (self._array(x) if isinstance(x, Tensor) else x for x in (low, high))
+        start, end = (as_array(x) if isinstance(x, Tensor) else x for x in (low, high))
         drawn *= (end - start) * (_UNIT / 2)
         drawn += (end + start) / 2
         return drawn if isinstance(drawn, Tensor) else torch.from_numpy(drawn)

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gaitway.errors import InputError
-from gaitway.rows import put
+from gaitway.rows import as_array, put
 
 
 class State:
@@ -27,7 +27,7 @@ class State:
         """Register state with one row per env. A reset sets a row to `fill`, if one is given."""
         self._per_row.append(self.add_shared(name, tensor))
         if fill is not None:
-            self._cleared.append((tensor.numpy() if tensor.is_cpu else tensor, fill))
+            self._cleared.append((as_array(tensor), fill))
         return tensor
 
     def holds(self, value: object) -> bool:

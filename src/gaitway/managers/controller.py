@@ -45,10 +45,6 @@ class TaskController(nn.Module):
         self.target_names = [TARGET_OUTPUTS[kind] for kind in self._targets]
         self._held = env.robot.actuated[sum(term.action_dim for term in terms) :]
 
-    def readings(self) -> dict[str, Tensor]:
-        """The controller's inputs, as the env has them now."""
-        return self._group.readings()
-
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         *readings, state = inputs
         *memories, past, started = state.split(self._sizes, 1)

@@ -19,6 +19,7 @@ from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make
 
 _OPSET = 18
+_RESERVED = {"state", "action", "next_state", *TARGET_OUTPUTS.values()}
 
 
 class DirectController(nn.Module):
@@ -47,12 +48,7 @@ def readings_of(env: DirectEnv) -> dict[str, Tensor]:
 
 
 def check_exportable(env: DirectEnv) -> None:
-    for name in readings_of(env).keys() & {
-        "state",
-        "action",
-        "next_state",
-        *TARGET_OUTPUTS.values(),
-    }:
+    for name in readings_of(env).keys() & _RESERVED:
         raise InputError(f"observations.policy.{name}: the exported controller uses this name")
 
 

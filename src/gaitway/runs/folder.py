@@ -106,19 +106,19 @@ class Run:
             raise InputError(f"{file} is damaged, or is not a checkpoint from gaitway") from None
         with at(str(file), separator=": "):
             check_format(found)
+        return checkpoint
+
+    def restore_trainer(
+        self, config: RunConfig, env: DirectEnv, checkpoint: dict[str, Any]
+    ) -> Trainer:
         # An edit would act on some of the saved state and not on the rest.
-        settings = self.config().fixed_settings()
+        settings = config.fixed_settings()
         for path, value in checkpoint["settings"].items():
             if path not in settings or settings[path] != value:
                 raise InputError(
                     f"{self.config_file}: {path} was {value!r} in training, and a run's settings "
                     "cannot change. To start anew with these: gaitway train --config FILE"
                 )
-        return checkpoint
-
-    def restore_trainer(
-        self, config: RunConfig, env: DirectEnv, checkpoint: dict[str, Any]
-    ) -> Trainer:
         trainer = config.make_trainer(env)
         try:
             trainer.load_state_dict(checkpoint["learner"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gaitway import terms
 from gaitway.config import Agent, Term
-from gaitway.managers import Events, Observation, Reward, Task
+from gaitway.managers import Events, Reward, Task
 from gaitway.sim import Physics, Quadruped
 from gaitway.sim.robot import ACTUATED
 from gaitway.tasks.walk_test import walk_test
@@ -14,7 +14,16 @@ _OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
 
 def velocity(robot: Path | str = _OWN_ROBOT) -> Task:
     """Walk at a commanded velocity. Solved when the exported controller passes the walk test."""
-    command = Term(terms.generated_commands, command="velocity")
+    sensed = {
+        "base_ang_vel": terms.base_ang_vel,
+        "projected_gravity": terms.projected_gravity,
+        "command": Term(terms.generated_commands, command="velocity"),
+        "joint_pos": Term(terms.joint_pos, joints=ACTUATED),
+        "joint_vel": Term(terms.joint_vel, joints=ACTUATED),
+        "last_action": terms.last_action,
+        "gait_phase": terms.gait_phase,
+    }
+    privileged = {"base_lin_vel": terms.base_lin_vel, "base_height": terms.base_height}
     return Task(
         physics_dt=0.01,
         control_dt=0.02,
@@ -31,28 +40,7 @@ def velocity(robot: Path | str = _OWN_ROBOT) -> Task:
         ),
         actions={"legs": Term(terms.LegTargets)},
         commands={"velocity": Term(terms.UniformVelocityCommand), "gait": Term(terms.GaitClock)},
-        observations={
-            "policy": {
-                "base_ang_vel": Observation(terms.base_ang_vel),
-                "projected_gravity": Observation(terms.projected_gravity),
-                "command": command,
-                "joint_pos": Observation(terms.joint_pos, joints=ACTUATED),
-                "joint_vel": Observation(terms.joint_vel, joints=ACTUATED),
-                "last_action": terms.last_action,
-                "gait_phase": terms.gait_phase,
-            },
-            "critic": {
-                "base_lin_vel": terms.base_lin_vel,
-                "base_height": terms.base_height,
-                "base_ang_vel": terms.base_ang_vel,
-                "projected_gravity": terms.projected_gravity,
-                "command": command,
-                "joint_pos": Term(terms.joint_pos, joints=ACTUATED),
-                "joint_vel": Term(terms.joint_vel, joints=ACTUATED),
-                "last_action": terms.last_action,
-                "gait_phase": terms.gait_phase,
-            },
-        },
+        observations={"policy": sensed, "critic": privileged | sensed},
         rewards={
             "alive": Reward(4.0, terms.is_alive),
             "velocity_error": Reward(-2.5, terms.lin_vel_xy_error),
