@@ -18,6 +18,8 @@ _FLAG_PATHS = {
     "robot": "robot.file",
     "num_envs": "agent.num_envs",
     "iterations": "agent.iterations",
+    "library": "library",
+    "algo": "algo",
     "seed": "seed",
     "sim_device": "sim_device",
     "rl_device": "rl_device",

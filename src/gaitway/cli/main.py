@@ -42,8 +42,10 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--robot", type=Path, metavar="FILE", help="an MJCF file (robot.file)")
         sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")
     train.add_argument("--out", type=Path, metavar="RUN", help="default: runs/TASK-DATE-TIME")
-    train.add_argument("--library", choices=["gaitway"], help="whose learner to use")
-    train.add_argument("--algo", choices=["ppo"], help="which algorithm to use")
+    train.add_argument(
+        "--library", metavar="L", help="gaitway (default), rsl_rl, rl_games, sb3, skrl or torchrl"
+    )
+    train.add_argument("--algo", metavar="A", help="ppo (default) or, in the other libraries, sac")
     train.add_argument("--num-envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     for sub in resume, evaluate, export:

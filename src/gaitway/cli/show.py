@@ -13,7 +13,7 @@ from gaitway.tasks.loading import make, with_inferred
 
 def describe_task(config: RunConfig) -> str:
     with make(config.task, 1, config.sim_device, config.seed) as env:
-        config.make_trainer(env)  # so that what `train` would refuse is refused here too
+        config.make_trainer(env).close()  # so that what `train` would refuse is refused here too
         given, resolved = flatten(config.task), flatten(with_inferred(config.task, env))
         settings = [
             (path, _text(value) + "  (inferred)" * (given[path] is None and value is not None))

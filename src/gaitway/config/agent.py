@@ -1,15 +1,43 @@
 """The learner's settings, which a task gives under `agent.`."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from gaitway.errors import InputError
 
 
+def _require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{name}: must be above 0 and finite, not {value}")
+
+
+@dataclass(frozen=True)
+class Sac:
+    """What SAC needs beyond the common settings."""
+
+    batch_size: int = 256
+    updates: int = 1
+    """Gradient steps after each step of the envs."""
+    buffer_size: int = 200_000
+    warmup_steps: int = 16
+    """Steps of each env before the first update."""
+    tau: float = 0.05
+    """The share of the way that a target critic moves at each update."""
+    temperature: float = 0.01
+    """The entropy's weight at the start. It is then learnt."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, *vars(self))
+        if self.tau > 1:
+            raise InputError(f"tau: must be at most 1, not {self.tau}")
+
+
 @dataclass(frozen=True)
 class Agent:
-    """PPO's settings. The defaults suit a small continuous-control task on a CPU."""
+    """The settings that every library is given. The defaults suit a small task on a CPU."""
 
     num_envs: int = 256
     iterations: int = 200
@@ -18,6 +46,9 @@ class Agent:
     hidden: tuple[int, ...] = (128, 64)
     """Layer widths, of the actor and of the critic."""
     activation: Literal["silu", "elu", "relu", "tanh"] = "silu"
+    memory: Literal["gru", "lstm"] | None = None
+    """A recurrent layer before the others."""
+    memory_size: int = 64
     initial_std: float = 1.0
     epochs: int = 4
     minibatches: int = 4
@@ -36,13 +67,18 @@ class Agent:
     """Use the task's left-right symmetry, if it declares one."""
     save_seconds: float = 30.0
     """Time between checkpoints."""
+    sac: Sac = field(default_factory=Sac)
+    # Settings under each library's own names, which are laid over those made from the above.
+    rsl_rl: dict[str, Any] = field(default_factory=dict)
+    rl_games: dict[str, Any] = field(default_factory=dict)
+    sb3: dict[str, Any] = field(default_factory=dict)
+    skrl: dict[str, Any] = field(default_factory=dict)
+    torchrl: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        positive = ("num_envs", "iterations", "horizon", "epochs", "minibatches", "initial_std")
-        for name in (*positive, "clip", "learning_rate", "target_kl", "max_grad_norm"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{name}: must be above 0 and finite, not {value}")
+        _require_positive(self, "num_envs", "iterations", "horizon", "epochs", "minibatches")
+        _require_positive(self, "memory_size", "initial_std", "clip", "learning_rate")
+        _require_positive(self, "target_kl", "max_grad_norm")
         for name in "gamma", "lam":
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name}: must be between 0 and 1, not {getattr(self, name)}")

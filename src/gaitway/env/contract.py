@@ -42,6 +42,8 @@ class Env(ABC):
     single_observation_space: spaces.Dict
     single_action_space: spaces.Space[Any]
     statistics: EpisodeStatistics
+    render_mode: str | None = None
+    """It is "rgb_array" if `render` gives pictures."""
 
     @abstractmethod
     def step(self, action: Tensor) -> Step:
@@ -71,6 +73,10 @@ class Env(ABC):
 
     def symmetry(self) -> Symmetry | None:
         """The task's left-right symmetry, if it declares one."""
+        return None
+
+    def render(self) -> Any:
+        """A uint8 picture (H, W, 3) of the scene, or one of each env. None without a renderer."""
         return None
 
     def close(self) -> None:  # noqa: B027 (not every env holds anything)

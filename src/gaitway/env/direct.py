@@ -276,7 +276,11 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         for path, value in leaves(self._observations, "observations"):
             self.registered.add_rows(path, value)
         self._floats = [x for _, x in leaves(self._observations) if x.is_floating_point()]
-        self.single_observation_space = space_of(self._observations)
+        found = space_of(self._observations)
+        declared = getattr(self, "single_observation_space", found)  # to give an image's range
+        if _layout(declared) != _layout(found):
+            raise InputError(f"single_observation_space: is {declared}, and observe gives {found}")
+        self.single_observation_space = declared
 
         self._names = {hook: self._probe(hook) for hook in ("rewards", "metrics", "terminations")}
         if not hasattr(self, "reward_weights"):
@@ -344,6 +348,12 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
     def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
         """The smallest named pieces of the observations, to name the one that diverged."""
         return leaves(observations, "observations")
+
+
+def _layout(space: spaces.Space[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _layout(part) for key, part in space.items()}
+    return space.shape, space.dtype
 
 
 def _storage_for(value: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Per-term statistics, averaged over the episodes that have ended."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -22,6 +22,13 @@ class Summary:
     """Each metric's mean over the steps of an episode."""
     endings: dict[str, int]
     """How many episodes each termination ended, with `time_out` and `diverged`."""
+
+    def figures(self) -> dict[str, float]:
+        """Everything, under the names that logs have."""
+        episode = {"return": self.mean_return, "length": self.mean_length, "count": self.episodes}
+        groups: dict[str, Mapping[str, float]] = {"episode": episode, "reward": self.rewards}
+        groups |= {"metric": self.metrics, "ending": self.endings}
+        return {f"{group}/{k}": v for group, values in groups.items() for k, v in values.items()}
 
 
 class EpisodeStatistics:
@@ -47,6 +54,10 @@ class EpisodeStatistics:
         state.add_rows("statistics.sums", self._sums.T, fill=0)
         totals = torch.zeros(1 + len(self._sums) + len(endings), dtype=torch.float64, device=device)
         self._totals = state.add_shared("statistics.totals", totals)
+        self._latest = torch.zeros(len(totals), num_envs, device=device)
+        self._names = ["episode/length", "episode/return", *(f"reward/{name}" for name in rewards)]
+        self._names += [*(f"metric/{name}" for name in metrics), "episode/count"]
+        self._names += [f"ending/{name}" for name in endings]
 
     def add_step(self, reward: Tensor, rewards: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
         """Add a step, given one line per term. Returns each row's return and length so far."""
@@ -62,6 +73,16 @@ class EpisodeStatistics:
         means = [self._metric_sums / self._length] if self.metrics else []
         lines = torch.cat([self._summed, *means, torch.stack([ended, *endings]).float()])
         self._totals.add_(lines.mv((ended & self.counted).float()))
+        self._latest = lines
+
+    def just_ended(self, rows: Tensor) -> dict[str, Tensor]:
+        """Each term's figure for the episodes that the last step ended in `rows` (indices).
+
+        An ending is 1 where it was a cause. This changes nothing, unlike `pop`.
+        """
+        lines = dict(zip(self._names, self._latest.index_select(1, rows).unbind(), strict=True))
+        del lines["episode/count"]
+        return lines
 
     def pop(self) -> Summary:
         """Summarise the episodes that ended since the last call, and forget them."""

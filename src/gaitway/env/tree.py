@@ -1,6 +1,6 @@
 """Observations are tensors in nested dicts. These walk them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,13 @@ def pair_up(tree: dict[str, Any], other: dict[str, Any]) -> list[tuple[Tensor, T
     for key, value in tree.items():
         pairs += pair_up(value, other[key]) if isinstance(value, dict) else [(value, other[key])]
     return pairs
+
+
+def stack(trees: Sequence[Any]) -> Any:
+    """Trees of one shape as one tree, whose leaves have a new first axis."""
+    if isinstance(trees[0], dict):
+        return {key: stack([tree[key] for tree in trees]) for key in trees[0]}
+    return torch.stack(list(trees))
 
 
 def space_of(tree: Any) -> Any:

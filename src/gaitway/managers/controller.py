@@ -17,10 +17,10 @@ class TaskController(nn.Module):
     """Sensor readings and a memory in; the action, the next memory and joint targets out.
 
     It runs the env's own terms, so the two cannot disagree. The memory holds each `Remembered`
-    term's part, the frames of history, and last a flag that is 1 after the first step.
+    term's part, the frames of history, a flag that is 1 after the first step, and the policy's own.
     """
 
-    def __init__(self, env: TaskEnv, policy: nn.Module) -> None:
+    def __init__(self, env: TaskEnv, policy: Any) -> None:
         super().__init__()
         self.policy, self._env = policy, env
         self._group = group = env.observations["policy"]
@@ -34,7 +34,7 @@ class TaskController(nn.Module):
         )
         self._columns = group.history_columns(self._depth, delayed=self._remembered)
         self._sizes = [term.memory_size for term in self._remembered.values()]
-        self._sizes += [(self._depth - 1) * group.width, 1]
+        self._sizes += [(self._depth - 1) * group.width, 1, policy.state_size]
         self.state_size = sum(self._sizes)
         self.input_names = [name for name in group.terms if name not in self._remembered]
 
@@ -47,7 +47,7 @@ class TaskController(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         *readings, state = inputs
-        *memories, past, started = state.split(self._sizes, 1)
+        *memories, past, started, recurrent = state.split(self._sizes, 1)
         values = dict(zip(self.input_names, readings, strict=True))
         remembered = list(zip(self._remembered.items(), memories, strict=True))
         values |= {name: term.recall(memory) for (name, term), memory in remembered}
@@ -58,9 +58,10 @@ class TaskController(nn.Module):
             frames = torch.cat([past, frames], 1)
             observation = frames.index_select(1, self._columns)
             history = [frames[:, self._group.width :]]
-        action = self.policy(observation).clamp(*self._env.action_bounds)
+        action, recurrent = self.policy.step(observation, recurrent)
+        action = action.clamp(*self._env.action_bounds)
         memories = [term.remember(memory, action) for (_, term), memory in remembered]
-        next_state = torch.cat([*memories, *history, started * 0 + 1], 1)
+        next_state = torch.cat([*memories, *history, started * 0 + 1, recurrent], 1)
         return action, next_state, *(self._joint_targets(kind, action) for kind in self._targets)
 
     def _joint_targets(self, kind: str, action: Tensor) -> Tensor:

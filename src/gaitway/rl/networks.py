@@ -1,6 +1,7 @@
-"""The actor and the critic, with the mirroring and normalising that come before them."""
+"""The actor and the critic of gaitway's own learners, and of its loops on other libraries."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from gaitway.config import Agent
-from gaitway.env import Mirror
+from gaitway.rl.layout import ActionLayout
+from gaitway.rl.memory import Memory, forget
+from gaitway.rl.policy import Likeliest
 
-_ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
+ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 
 
 class Normalizer(nn.Module):
@@ -43,27 +46,6 @@ class Normalizer(nn.Module):
         self.mean += share * shift
 
 
-class Reflection(nn.Module):
-    """Mirrors the rows that are flagged. Without a mirror it does nothing."""
-
-    source: Tensor
-    sign: Tensor
-    offset: Tensor
-
-    def __init__(self, mirror: Mirror | None) -> None:
-        super().__init__()
-        if mirror:
-            self.register_buffer("source", torch.tensor(mirror.source))
-            self.register_buffer("sign", torch.tensor(mirror.sign, dtype=torch.float32))
-            self.register_buffer("offset", torch.tensor(mirror.offset, dtype=torch.float32))
-
-    def forward(self, values: Tensor, flagged: Tensor | None) -> Tensor:
-        if flagged is None:
-            return values
-        mirrored = values.index_select(1, self.source) * self.sign + self.offset
-        return torch.where(flagged, mirrored, values)
-
-
 def mlp(widths: Sequence[int], activation: str, output_gain: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(pairwise(widths)):
@@ -71,58 +53,163 @@ def mlp(widths: Sequence[int], activation: str, output_gain: float) -> nn.Sequen
         is_last = index == len(widths) - 2
         nn.init.orthogonal_(linear.weight, output_gain if is_last else math.sqrt(2))
         nn.init.zeros_(linear.bias)
-        layers += [linear] if is_last else [linear, _ACTIVATIONS[activation]()]
+        layers += [linear] if is_last else [linear, ACTIVATIONS[activation]()]
     return nn.Sequential(*layers)
 
 
-class Actor(nn.Module):
-    """A Gaussian policy. Called on raw observations, it gives the mean action.
+class Network(nn.Module):
+    """A normaliser, a memory if `agent` asks for one, and layers that see the input and that.
 
-    With a symmetry, the network sees and acts on one side only: rows on the other are mirrored on
-    the way in and on the way out, so the policy is symmetric by construction.
+    The methods take inputs that have been through `normalizer`. Without a memory, a state has no
+    columns.
     """
 
-    def __init__(
-        self,
-        inputs: int,
-        actions: int,
-        agent: Agent,
-        mirror: Mirror | None = None,
-        action_mirror: Mirror | None = None,
-        side: int | None = None,
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, agent: Agent, gain: float) -> None:
         super().__init__()
-        self.side = side
-        self.reflect, self.reflect_action = Reflection(mirror), Reflection(action_mirror)
         self.normalizer = Normalizer(inputs)
-        self.network = mlp([inputs, *agent.hidden, actions], agent.activation, output_gain=0.01)
+        self.memory, self.state_size = None, 0
+        if agent.memory:
+            self.memory = Memory(
+                {"gru": nn.GRU, "lstm": nn.LSTM}[agent.memory](inputs, agent.memory_size)
+            )
+            self.state_size, inputs = self.memory.state_size, inputs + agent.memory_size
+        self.network = mlp([inputs, *agent.hidden, outputs], agent.activation, gain)
+
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The output, and the state after it."""
+        if self.memory is not None:
+            recalled, state = self.memory(inputs, state)
+            inputs = torch.cat([inputs, recalled], 1)
+        return self.network(inputs), state
+
+    def unroll(self, inputs: Tensor, state: Tensor, ended: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs over (rows, steps) from `state`, and the state after each, before a reset."""
+        assert self.memory is not None
+        steps = []
+        for step_inputs, step_ended in zip(inputs.unbind(1), ended.unbind(1), strict=True):
+            steps.append(self.memory(step_inputs, state))
+            state = forget(steps[-1][1], step_ended)
+        recalled, states = (torch.stack(column, 1) for column in zip(*steps, strict=True))
+        return self.network(torch.cat([inputs, recalled], 2)), states
+
+    def replay(self, inputs: Tensor, state: Tensor | None, ended: Tensor | None) -> Tensor:
+        """The outputs for a minibatch: single samples or, with a memory, whole rows of steps."""
+        if self.memory is None:
+            return self.network(inputs)
+        assert state is not None
+        assert ended is not None
+        return self.unroll(inputs, state, ended)[0]
+
+
+class Actor(Network, ABC):
+    """A policy, whose network's output describes a distribution over actions."""
+
+    @staticmethod
+    def of(inputs: int, actions: ActionLayout, agent: Agent) -> "Actor":
+        if actions.choices:
+            return CategoricalActor(inputs, actions.choices, agent)
+        return GaussianActor(inputs, actions.width, agent)
+
+    def forward(self, seen: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """The likeliest action for an input that is not yet normalised, as `Policy` calls it."""
+        output, after = self.step(self.normalizer(seen), state[0] if state else seen[:, :0])
+        return (self.likeliest(output), after) if state else self.likeliest(output)
+
+    @abstractmethod
+    def likeliest(self, output: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def noise(self, steps: int, rows: int, generator: torch.Generator) -> Tensor:
+        """What to add to the outputs, so that the likeliest action is a sample."""
+
+    @abstractmethod
+    def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
+        """Up to a constant."""
+
+    @abstractmethod
+    def entropy(self, output: Tensor) -> Tensor:
+        """Of each sample or of all alike, up to a constant."""
+
+    def figures(self) -> dict[str, float]:
+        return {}
+
+
+class GaussianActor(Actor):
+    """The output is the mean. The deviation does not depend on the state."""
+
+    def __init__(self, inputs: int, actions: int, agent: Agent) -> None:
+        super().__init__(inputs, actions, agent, gain=0.01)
         self.log_std = nn.Parameter(torch.full((actions,), math.log(agent.initial_std)))
 
-    def flagged(self, observation: Tensor) -> Tensor | None:
-        """The rows to mirror, as a column."""
-        return None if self.side is None else observation[:, self.side : self.side + 1] < 0
+    def likeliest(self, output: Tensor) -> Tensor:
+        return output
 
-    def forward(self, observation: Tensor) -> Tensor:
-        flagged = self.flagged(observation)
-        mean = self.network(self.normalizer(self.reflect(observation, flagged)))
-        return self.reflect_action(mean, flagged)
+    def noise(self, steps: int, rows: int, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(steps, rows, len(self.log_std), generator=generator)
+        return noise.to(self.log_std.device).mul_(self.log_std.exp())
 
-    def log_prob(self, mean: Tensor, action: Tensor) -> Tensor:
-        """Up to a constant."""
-        scaled = (action - mean) * (-self.log_std).exp()
-        return -0.5 * (scaled * scaled).sum(1) - self.log_std.sum()
+    def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
+        scaled = (action - output) * (-self.log_std).exp()
+        return -0.5 * (scaled * scaled).sum(-1) - self.log_std.sum()
+
+    def entropy(self, output: Tensor) -> Tensor:
+        return self.log_std.sum()
+
+    def figures(self) -> dict[str, float]:
+        return {"policy/std": self.log_std.detach().exp().mean().item()}
 
 
-class Critic(nn.Module):
+class CategoricalActor(Actor):
+    """The output is the logits of one action after another."""
+
+    def __init__(self, inputs: int, choices: list[int], agent: Agent) -> None:
+        super().__init__(inputs, sum(choices), agent, gain=0.01)
+        self.choices, self.pick = choices, Likeliest(choices)
+
+    def likeliest(self, output: Tensor) -> Tensor:
+        return self.pick(output)
+
+    def noise(self, steps: int, rows: int, generator: torch.Generator) -> Tensor:
+        waits = torch.empty(steps, rows, sum(self.choices)).exponential_(generator=generator)
+        return -waits.to(self.normalizer.mean.device).log()  # Gumbel's
+
+    def table(self, output: Tensor) -> Tensor:
+        """Log-probabilities of shape (..., actions, most choices). Absent ones have no chance."""
+        most = max(self.choices)
+        parts = output.split(self.choices, -1)
+        padded = [nn.functional.pad(x, (0, most - x.shape[-1]), value=-1e9) for x in parts]
+        return torch.stack(padded, -2).log_softmax(-1)
+
+    def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
+        return self.table(output).gather(-1, action[..., None]).sum((-2, -1))
+
+    def entropy(self, output: Tensor) -> Tensor:
+        table = self.table(output)
+        return -(table.exp() * table).sum((-2, -1))
+
+
+class Critic(Network):
     """The value of a state. The network works in units of the returns' own deviation."""
 
-    def __init__(self, inputs: int, agent: Agent, mirror: Mirror | None = None) -> None:
-        super().__init__()
-        self.reflect = Reflection(mirror)
-        self.normalizer, self.returns = Normalizer(inputs), Normalizer(1)
-        self.network = mlp([inputs, *agent.hidden, 1], agent.activation, output_gain=0.1)
+    def __init__(self, inputs: int, agent: Agent) -> None:
+        super().__init__(inputs, 1, agent, gain=0.1)
+        self.returns = Normalizer(1)
 
-    def forward(self, observation: Tensor) -> Tensor:
-        """`observation` has been through `reflect`."""
-        standard = self.network(self.normalizer(observation))
-        return (standard * self.returns.deviation + self.returns.mean)[:, 0]
+    def values(
+        self, inputs: Tensor, finals: Tensor, state: Tensor, ended: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Over (steps, envs): the values of `inputs`, and of the `finals` that each step led to.
+
+        Also returns the state that the next step starts with.
+        """
+        if self.memory is None:
+            outputs = self.network(inputs), self.network(finals)
+        else:
+            own, states = self.unroll(inputs.transpose(0, 1), state, ended.T)
+            onward = self.step(finals.flatten(0, 1), states.transpose(0, 1).flatten(0, 1))[0]
+            outputs = own.transpose(0, 1), onward.view(*ended.shape, 1)
+            state = forget(states[:, -1], ended[-1])
+        values, final_values = (
+            x[..., 0] * self.returns.deviation + self.returns.mean for x in outputs
+        )
+        return values, final_values, state

@@ -1,4 +1,4 @@
-"""What a run is: a task with its settings, a seed, and two devices."""
+"""What a run is: a task with its settings, a learner, a seed, and two devices."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -9,7 +9,7 @@ from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten, read_
 from gaitway.config.values import coerce, expand_path
 from gaitway.env import DirectEnv
 from gaitway.errors import InputError
-from gaitway.rl import PPO, Trainer
+from gaitway.rl import Trainer, make_trainer
 from gaitway.tasks.loading import Declaration, agent_of, load_task, make
 
 FORMAT = 1
@@ -25,6 +25,8 @@ class RunConfig:
     sim_device: str = "cpu"
     rl_device: str | None = None
     """By default, the simulation's."""
+    library: str = "gaitway"
+    algo: str = "ppo"
 
     @staticmethod
     def of(name: str | None, file: Path | None = None) -> "RunConfig":
@@ -51,7 +53,7 @@ class RunConfig:
     def changed(
         self, overrides: Mapping[str, Any], folder: Path | None = None, exact: bool = False
     ) -> "RunConfig":
-        """With overrides of the task's settings, `seed`, `sim_device` and `rl_device`."""
+        """With overrides of the task's settings, and of this config's own fields."""
         overrides, own = dict(overrides), {}
         for field in fields(self)[2:]:
             if field.name in overrides:
@@ -69,7 +71,7 @@ class RunConfig:
         return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
 
     def make_trainer(self, env: DirectEnv) -> Trainer:
-        return PPO(env, self.agent, self.rl_device, self.seed)
+        return make_trainer(env, self.agent, self.rl_device, self.seed, self.library, self.algo)
 
     def check_reopens(self) -> None:
         """Refuse now what a saved config could not bring back, such as a lambda in an override."""
@@ -77,7 +79,7 @@ class RunConfig:
 
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that a checkpoint depends on: not where files are, or when to stop."""
-        return {
+        return {"library": self.library, "algo": self.algo} | {
             path: value
             for path, value in flatten(self.task).items()
             if not path.startswith(_FREE) and not (path.endswith("func") and ".py:" in value)

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,40 +12,47 @@ import torch
 from torch import Tensor, nn
 
 from gaitway.env import DirectEnv
+from gaitway.env.tree import leaves, tree_map
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS, TaskController
 from gaitway.policy import FORMAT, METADATA_KEY
+from gaitway.rl import Policy
 from gaitway.runs.folder import Run
-from gaitway.tasks.loading import make
 
 _OPSET = 18
 _RESERVED = {"state", "action", "next_state", *TARGET_OUTPUTS.values()}
 
 
 class DirectController(nn.Module):
-    """For an env that is not made of terms: its `policy` group is the one input."""
+    """For an env that is not made of terms: each tensor of its `policy` group is an input."""
 
-    state_size = 1
     target_names: tuple[str, ...] = ()
 
-    def __init__(self, env: DirectEnv, policy: nn.Module) -> None:
+    def __init__(self, env: DirectEnv, policy: Policy) -> None:
         super().__init__()
         self.policy, self._bounds = policy, env.action_bounds
+        self._group, self._names = env.get_observations()["policy"], list(readings_of(env))
+        self.state_size = 1 + policy.state_size
 
-    def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self.policy(observation).clamp(*self._bounds), state * 0
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        *readings, state = inputs
+        group = tree_map(lambda _: readings.pop(0), self._group)
+        action, recurrent = self.policy.step(group, state[:, 1:])
+        action = action.clamp(*self._bounds) if self._bounds else action.float()
+        return action, torch.cat([state[:, :1] * 0, recurrent], 1)
 
     def metadata(self) -> dict[str, Any]:
         lists = "joints", "default_pos", "stiffness", "damping", "joint_damping", "effort_limit"
-        return {"inputs": {"policy": {"unit": "", "frame": ""}}} | {name: [] for name in lists}
+        inputs = {name: {"unit": "", "frame": ""} for name in self._names}
+        return {"inputs": inputs} | {name: [] for name in lists}
 
 
 def readings_of(env: DirectEnv) -> dict[str, Tensor]:
     """The inputs of the env's exported controller, as they are now."""
     if isinstance(env, TaskEnv):
         return env.observations["policy"].readings()
-    return {"policy": env.get_observations()["policy"]}
+    return {name: x.float() for name, x in leaves(env.get_observations()["policy"], "policy")}
 
 
 def check_exportable(env: DirectEnv) -> None:
@@ -54,16 +62,18 @@ def check_exportable(env: DirectEnv) -> None:
 
 def export(run: Run) -> Path:
     """Write the controller of the run's checkpoint."""
-    config = replace(run.config(), rl_device="cpu")
+    config = replace(run.config(), sim_device="cpu", rl_device="cpu")
     checkpoint = run.load_checkpoint()
-    with make(config.task, num_envs=2) as env:
-        content = to_onnx(env, run.restore_trainer(config, env, checkpoint).policy())
+    # Some learners size their state by the number of envs, so it is training's.
+    with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
+        run.restore(config, trainer, checkpoint)
+        content = to_onnx(env, trainer.policy())
     run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced
     run.write(run.policy_file, content)
     return run.policy_file
 
 
-def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
+def to_onnx(env: DirectEnv, policy: Policy) -> bytes:
     """`policy`, with everything that `env` does before and after it. `env` is on the CPU."""
     module: TaskController | DirectController = (
         TaskController(env, policy) if isinstance(env, TaskEnv) else DirectController(env, policy)
@@ -85,7 +95,7 @@ def to_onnx(env: DirectEnv, policy: nn.Module) -> bytes:
                 module.eval(),
                 tuple(inputs.values()),
                 output_names=[f"output.{name}" for name in outputs],
-                dynamic_shapes=(shapes,) if isinstance(env, TaskEnv) else shapes,
+                dynamic_shapes=(shapes,),
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
@@ -107,7 +117,7 @@ def _tidy(graph: Any, ports: list[str]) -> None:
     }
 
     def rename(name: str) -> str:
-        return name and names.get(name, f"inner.{name}")  # a term's name has no dot
+        return name and names.get(name, f"inner.{name}")  # no port's name begins so
 
     for value in *graph.input, *graph.output, *graph.value_info, *graph.initializer:
         value.name = rename(value.name)

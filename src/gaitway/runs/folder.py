@@ -4,7 +4,7 @@ import io
 import json
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -14,12 +14,12 @@ import filelock
 import torch
 
 from gaitway.config import at
-from gaitway.env import DirectEnv
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import Trainer
 from gaitway.runs.config import FORMAT, RunConfig, check_format
 
 _PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
+_IMPLIED = {"library": "gaitway", "algo": "ppo"}  # by a checkpoint that does not say
 
 
 class Run:
@@ -40,7 +40,7 @@ class Run:
             )
 
     @classmethod
-    def create(cls, path: Path) -> "Run":
+    def create(cls, path: Path, packages: Sequence[str] = ()) -> "Run":
         cls.check_free(path)
         run = cls(path)
         try:
@@ -48,7 +48,8 @@ class Run:
         except OSError as error:
             raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
         versions = {"python": platform.python_version(), "platform": platform.platform()}
-        run.write_json(path / "versions.json", versions | {p: version(p) for p in _PACKAGES})
+        versions |= {package: version(package) for package in (*_PACKAGES, *packages)}
+        run.write_json(path / "versions.json", versions)
         return run
 
     def config(self) -> RunConfig:
@@ -108,21 +109,17 @@ class Run:
             check_format(found)
         return checkpoint
 
-    def restore_trainer(
-        self, config: RunConfig, env: DirectEnv, checkpoint: dict[str, Any]
-    ) -> Trainer:
+    def restore(self, config: RunConfig, trainer: Trainer, checkpoint: dict[str, Any]) -> None:
         # An edit would act on some of the saved state and not on the rest.
         settings = config.fixed_settings()
-        for path, value in checkpoint["settings"].items():
+        for path, value in (_IMPLIED | checkpoint["settings"]).items():
             if path not in settings or settings[path] != value:
                 raise InputError(
                     f"{self.config_file}: {path} was {value!r} in training, and a run's settings "
                     "cannot change. To start anew with these: gaitway train --config FILE"
                 )
-        trainer = config.make_trainer(env)
         try:
             trainer.load_state_dict(checkpoint["learner"])
-        except RuntimeError as error:
+        except (RuntimeError, KeyError, ValueError) as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{self.checkpoint_file} does not fit the task: {reason}") from None
-        return trainer

@@ -10,7 +10,7 @@ import torch
 
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
-from gaitway.rl import Trainer
+from gaitway.rl import LIBRARIES, Trainer
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import check_judgeable
 from gaitway.runs.events import EventLog
@@ -36,14 +36,13 @@ Watcher = Callable[[Progress], None]
 def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> Run:
     """Train into a new folder. Nothing is written until the whole config has proved usable."""
     Run.check_free(Path(path))
-    with config.make_env() as env:
-        trainer = config.make_trainer(env)
+    with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
         config = replace(config, task=with_inferred(config.task, env))
         config.check_reopens()
         check_exportable(env)
         check_judgeable(env, solved_of(config.task))
         text = config.to_yaml(env)
-        run = Run.create(Path(path))
+        run = Run.create(Path(path), LIBRARIES[config.library].packages)
         with run.locked():
             run.write(run.config_file, text.encode())
             run.save_checkpoint(config, trainer.state_dict(), env.state_dict())
@@ -63,9 +62,9 @@ def resume(
     changes = {"agent.iterations": iterations, "sim_device": sim_device, "rl_device": rl_device}
     changes = {path: value for path, value in changes.items() if value is not None}
     config = run.config().changed(changes)
-    with run.locked(), config.make_env() as env:
+    with run.locked(), config.make_env() as env, closing(config.make_trainer(env)) as trainer:
         checkpoint = run.load_checkpoint()
-        trainer = run.restore_trainer(config, env, checkpoint)
+        run.restore(config, trainer, checkpoint)
         env.load_state_dict(checkpoint["env"])
         if iterations is not None and iterations < trainer.iteration:
             raise InputError(
@@ -86,8 +85,8 @@ def _learn(
     def report(figures: dict[str, float]) -> None:
         nonlocal saved_at, reported_at
         now, episodes = time.perf_counter(), env.statistics.pop()
-        rate, reported_at = agent.num_envs * agent.horizon / (now - reported_at), now
-        figures |= {"time/steps_per_second": rate} | _figures_of(episodes)
+        rate, reported_at = trainer.samples / (now - reported_at), now
+        figures |= {"time/steps_per_second": rate} | episodes.figures()
         for name, value in getattr(env, "curriculum", {}).items():
             figures[f"curriculum/{name}"] = (
                 torch.as_tensor(value, dtype=torch.float32).mean().item()
@@ -115,17 +114,3 @@ def _learn(
         trainer.train(agent.iterations, report)
     if signals:
         raise interruption()
-
-
-def _figures_of(episodes: Summary) -> dict[str, float]:
-    groups: dict[str, dict[str, float]] = {
-        "episode": {
-            "return": episodes.mean_return,
-            "length": episodes.mean_length,
-            "count": episodes.episodes,
-        },
-        "reward": episodes.rewards,
-        "metric": episodes.metrics,
-        "ending": dict(episodes.endings),
-    }
-    return {f"{group}/{name}": v for group, values in groups.items() for name, v in values.items()}

@@ -1,0 +1,159 @@
+"""What every library's adapter does: check the env, clip, copy, move, and sort out the flags."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from gaitway.env import Env, Observations
+from gaitway.env.contract import Rows
+from gaitway.env.devices import find_device
+from gaitway.errors import InputError
+from gaitway.rl.layout import ActionLayout
+from gaitway.rows import maybe_any
+
+_NEEDED = (
+    "step",
+    "reset",
+    "close",
+    "num_envs",
+    "device",
+    "is_finite_horizon",
+    "single_observation_space",
+    "single_action_space",
+)
+
+
+class Outcome(NamedTuple):
+    """A step. The observations and extras are the env's own, and the rest are copies."""
+
+    obs: Observations
+    final_obs: Observations
+    reward: Tensor
+    ended: Tensor
+    time_out: Tensor
+    """Ended, and to be bootstrapped from `final_obs`."""
+    extras: dict[str, Any]
+
+
+class Link:
+    """An env, as seen from a learner on `device`, whose actions are clipped to ±`clip_actions`."""
+
+    def __init__(
+        self, env: Env, device: str | torch.device | None = None, clip_actions: float | None = None
+    ) -> None:
+        if missing := [name for name in _NEEDED if not hasattr(env, name)]:
+            raise InputError(
+                f"a {type(env).__name__} is not a batched RL env: it has no {', '.join(missing)}"
+            )
+        if "policy" not in getattr(env.single_observation_space, "spaces", ()):
+            raise InputError(f'the observations of {env!r} have no group called "policy"')
+        self.env, self.num_envs = env, env.num_envs
+        self.sim_device = torch.device(env.device)
+        self.device = self.sim_device if device is None else find_device(device)
+        self.groups: spaces.Dict = copy.deepcopy(env.single_observation_space)
+        self.actions = ActionLayout(env.single_action_space)
+        self.clip = check_limit("clip_actions", clip_actions)
+        self.action_space = self._action_space(env.single_action_space)
+        self.next_seed: int | None = None
+        """For the next reset of every row."""
+        self._obs: Observations | None = None
+
+    def _action_space(self, own: Any) -> Any:
+        """What the learner may give: indices from zero, or what is within both sets of bounds."""
+        if self.actions.choices:
+            if self.clip is not None:
+                raise InputError(f"clip_actions: cannot clip the actions of {own}")
+            return spaces.MultiDiscrete(own.nvec) if own.shape else spaces.Discrete(own.n)
+        low, high = (bound.astype(np.float32) for bound in (own.low, own.high))
+        if self.clip is not None:
+            low, high = low.clip(-self.clip, None), high.clip(None, self.clip)
+            if (low > high).any():
+                raise InputError(f"clip_actions: ±{self.clip} leaves nothing of {own}")
+        return spaces.Box(low, high)
+
+    def copy(self, tree: Any) -> Any:
+        """A copy of a tensor, or of nested dicts of them, on the learner's device."""
+        if isinstance(tree, dict):
+            return {key: self.copy(value) for key, value in tree.items()}
+        return tree.clone() if self.device == self.sim_device else tree.to(self.device)
+
+    def step(self, action: Tensor) -> Outcome:
+        env = self.env
+        action = action.detach() if action.requires_grad else action
+        if action.device != self.sim_device:
+            action = action.to(self.sim_device)
+        if self.clip is not None:
+            action = action.clamp(-self.clip, self.clip)
+        obs, reward, terminated, truncated, extras = env.step(self.actions.shaped(action))
+        if "final_obs" not in extras:
+            raise InputError(f'a step of {env!r} gave no extras["final_obs"]')
+        self._obs, ended = obs, terminated.logical_or(truncated)
+        time_out = ended.logical_xor(ended if env.is_finite_horizon else terminated)
+        if self.device != self.sim_device:
+            ended, time_out = ended.to(self.device), time_out.to(self.device)
+        return Outcome(obs, extras["final_obs"], self.copy(reward), ended, time_out, extras)
+
+    def reset(self, rows: Rows | None = None) -> Observations:
+        if rows is None:
+            seed, self.next_seed = self.next_seed, None
+            self._obs = self.env.reset(seed=seed)[0]
+        else:
+            self._obs = self.env.reset(env_ids=rows)[0]
+        return self._obs
+
+    def observations(self) -> Observations:
+        if hasattr(self.env, "get_observations"):
+            return self.env.get_observations()
+        return self._obs or self.reset()
+
+    def episodes(self, step: Outcome) -> dict[str, Tensor]:
+        """By term, one figure for each episode that `step` ended. Nothing if it ended none."""
+        if not hasattr(self.env, "statistics") or not maybe_any(step.ended):
+            return {}
+        rows = step.ended.to(self.sim_device).nonzero()[:, 0]
+        return self.env.statistics.just_ended(rows) if len(rows) else {}
+
+
+def check_limit(name: str, limit: float | None) -> float | None:
+    """`limit`, or None if it limits nothing."""
+    if limit is not None and not limit > 0:
+        raise InputError(f"{name}: must be above 0, not {limit}")
+    return None if limit is None or limit == math.inf else float(limit)
+
+
+def is_unbounded(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and not space.is_bounded()
+
+
+class Adapter:
+    """What every adapter forwards to its env."""
+
+    link: Link
+
+    @property
+    def env(self) -> Env:
+        return self.link.env
+
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self.env, "unwrapped", self.env)
+
+    @property
+    def render_mode(self) -> str | None:
+        return getattr(self.env, "render_mode", None)
+
+    def seed(self, seed: int | None = None) -> Any:
+        """Seed the env at the next reset."""
+        self.link.next_seed = seed
+        return seed
+
+    def close(self) -> None:
+        self.env.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.env!r}>"

@@ -1,0 +1,169 @@
+"""What the trainers of other libraries share: native settings, seeding, saving and timing."""
+
+import copy
+import io
+import time
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaitway.errors import InputError
+from gaitway.rl import snapshot
+from gaitway.rl.adapter import is_unbounded
+from gaitway.rl.trainer import Trainer
+from gaitway.rl.view import FlatView
+
+
+class OutsideTrainer(Trainer):
+    """A library's own learner, run one iteration at a time on a `FlatView` of the env."""
+
+    library: ClassVar[str]
+    """Its native settings are under `agent.` and this."""
+    title: ClassVar[str]
+    is_sac: ClassVar[bool] = False
+    has_memory: ClassVar[bool] = False
+    decided: ClassVar[dict[str, str]] = {}
+    """Native settings that are not the user's to give, each with the reason."""
+    saved: dict[str, str]
+    """The trainer's attributes that a checkpoint holds: dotted paths, by their names there."""
+
+    @abstractmethod
+    def build_learner(self) -> None:
+        """Make the library's learner on `self.view`, and set `saved`."""
+
+    @abstractmethod
+    def learn(self) -> dict[str, float]:
+        """One iteration, from the env's present state. Returns figures to log."""
+
+    def build(self) -> None:
+        name, actions = f"{self.title}'s {'SAC' if self.is_sac else 'PPO'}", self.frame.actions
+        if self.agent.memory and not self.has_memory:
+            raise InputError(f'agent.memory: {name} cannot train a "{self.agent.memory}" here')
+        if self.is_sac and (actions.choices or is_unbounded(actions.space)):
+            raise InputError(
+                f"{name} squashes its actions into a Box's bounds, and the action space is "
+                f"{self.env.single_action_space}. Give the task bounded, continuous actions"
+            )
+        self.view = FlatView(self.env, self.frame, self.stepped)
+        self._steps, self._threads, self._collected = 0, torch.get_num_threads(), 0.0
+        try:
+            with self._seeded(0), redirect_stdout(io.StringIO()), warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they are about the library's own internals
+                self.build_learner()
+        except InputError:
+            raise
+        except (
+            ArithmeticError,
+            AssertionError,
+            AttributeError,
+            ImportError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:
+            # This is how libraries refuse a setting.
+            raise InputError(f"agent: {name} cannot use these settings: {error!r}") from error
+
+    def iterate(self) -> dict[str, float]:
+        start = self._collected = time.perf_counter()
+        self._steps, self._threads = 0, torch.get_num_threads()
+        torch.set_num_threads(1)  # until the rollout ends: idle workers spin on physics' cores
+        try:
+            with self._seeded(self.iteration + 1):
+                figures = self.learn()
+        except (ValueError, RuntimeError) as error:
+            if any(not x.isfinite().all() for x in self.policy().parameters()):
+                raise self.divergence() from error
+            raise
+        finally:
+            torch.set_num_threads(self._threads)
+        return figures | {"time/collect": self._collected - start}
+
+    def stepped(self, ended: Tensor) -> None:
+        """Called after each step of the env."""
+        self._steps += 1
+        if self._steps == self.agent.horizon:
+            self._collected = time.perf_counter()
+            torch.set_num_threads(self._threads)
+
+    @contextmanager
+    def _seeded(self, stage: int) -> Iterator[None]:
+        """Libraries draw from the global generators. Seeding each stage makes a resume exact."""
+        seed = int(np.random.SeedSequence([self.seed, stage]).generate_state(1)[0])
+        gpus = [self.device.index] if self.device.type == "cuda" else []
+        before = np.random.get_state()
+        try:
+            with torch.random.fork_rng(devices=gpus):
+                np.random.seed(seed)
+                for generator in (
+                    torch.default_generator,
+                    *(torch.cuda.default_generators[i] for i in gpus),
+                ):
+                    generator.manual_seed(seed)
+                yield
+        finally:
+            np.random.set_state(before)
+
+    def settings(self, translated: dict[str, Any]) -> dict[str, Any]:
+        """`translated`, with the user's native settings laid over it."""
+        merged = copy.deepcopy(translated)
+        for path, value in self.native().items():
+            for key, reason in self.decided.items():
+                if f"{path}.".startswith(f"{key}.") or key.startswith(f"{path}."):
+                    raise InputError(f"agent.{self.library}.{path}: cannot be given: {reason}")
+            *parents, last = path.split(".")
+            node = merged
+            for parent in parents:
+                if not isinstance(node.get(parent), dict):
+                    node[parent] = {}
+                node = node[parent]
+            node[last] = copy.deepcopy(value)
+        return merged
+
+    def native(self) -> dict[str, Any]:
+        """The user's native settings, by dotted path."""
+        return dict(_by_path(getattr(self.agent, self.library)))
+
+    def minibatch_size(self) -> int:
+        """For a library whose minibatches are all of one size."""
+        size, rest = divmod(self.samples, self.agent.minibatches)
+        if rest:
+            raise InputError(
+                f"agent.minibatches: {self.title} needs it to divide the {self.samples} samples "
+                f"of an iteration (num_envs x horizon), and {self.agent.minibatches} does not"
+            )
+        return size
+
+    def check_whole_rows(self) -> None:
+        if self.agent.memory and self.env.num_envs % self.agent.minibatches:
+            raise InputError(
+                f"agent.minibatches: with a memory, {self.title} needs it to divide the "
+                f"{self.env.num_envs} envs, and {self.agent.minibatches} does not"
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return snapshot.capture(self, self.saved) | {"iteration": self.iteration}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        snapshot.restore(self, self.saved, state, self.device)
+        self.iteration = state["iteration"]
+
+
+def under(owner: str, *names: str) -> dict[str, str]:
+    """Entries of `saved` for attributes of one owner."""
+    prefix = owner.rpartition(".")[2]
+    return {f"{prefix}.{name}": f"{owner}.{name}" for name in names}
+
+
+def _by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from _by_path(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,108 @@
+"""An env as RL Games' `IVecEnv`."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from rl_games.common import env_configurations, vecenv
+from rl_games.common.ivecenv import IVecEnv
+from torch import Tensor
+
+from gaitway.env import Env, Observations
+from gaitway.errors import InputError
+from gaitway.rl.adapter import Adapter, Link, check_limit, is_unbounded
+from gaitway.rl.layout import ActionLayout, Flatten
+from gaitway.rows import maybe_any
+
+_KEYS = {"policy": "obs", "critic": "states"}
+
+
+class RlGamesVecEnvWrapper(Adapter, IVecEnv):
+    """Gives the `policy` group as "obs" and the `critic` group as "states", on `rl_device`.
+
+    A group that is a dict becomes one vector. RL Games' stock agents bootstrap time-outs from the
+    wrong state: call `use_exact_time_outs` on the runner.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        rl_device: str | torch.device | None = None,
+        clip_obs: float = math.inf,
+        clip_actions: float = math.inf,
+    ) -> None:
+        self.link = link = Link(env, rl_device, clip_actions)
+        self.num_envs, self.device = link.num_envs, link.sim_device
+        self._clip = check_limit("clip_obs", clip_obs)
+        self._groups: list[tuple[str, str, Flatten | None]] = []
+        found = {}
+        for group in _KEYS.keys() & link.groups.keys():
+            space = link.groups[group]
+            flatten = None if isinstance(space, spaces.Box) else Flatten(space, group)
+            self._groups.append((group, _KEYS[group], flatten))
+            found[group] = self._clipped(flatten.space if flatten else space)
+        self.observation_space, self.state_space = found["policy"], found.get("critic")
+        flat = ActionLayout(link.action_space)
+        self.action_space = flat.space
+        if flat.choices:
+            several = spaces.Tuple([spaces.Discrete(count) for count in flat.choices])
+            self.action_space = several if flat.shape else link.action_space
+
+    def get_number_of_agents(self) -> int:
+        return 1
+
+    def get_env_info(self) -> dict[str, Any]:
+        names = "observation_space", "action_space", "state_space"
+        return {name: getattr(self, name) for name in names}
+
+    def set_train_info(self, env_frames: int, algo: Any = None, *args: Any, **kwargs: Any) -> None:
+        if getattr(algo, "clip_actions", False) and is_unbounded(self.action_space):
+            raise InputError(
+                "RL Games' clip_actions stretches actions to their bounds, and this env has none. "
+                "Set clip_actions: false in its config, or give the wrapper a finite clip_actions"
+            )
+
+    def reset(self) -> dict[str, Tensor]:
+        return self._observations(self.link.reset())
+
+    def step(self, actions: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor, dict[str, Any]]:
+        step = self.link.step(actions)
+        infos = step.extras | {"time_outs": step.time_out}
+        infos["final_obs"] = self._observations(step.final_obs)
+        # The observer joins the tensors of all steps before it averages, so episodes count alike.
+        log = infos.pop("log", {})
+        if maybe_any(step.ended) and step.ended.any():  # it needs the same keys every time
+            infos["episode"] = log | self.link.episodes(step)
+        return self._observations(step.obs), step.reward, step.ended, infos
+
+    def _observations(self, obs: Observations) -> dict[str, Tensor]:
+        given, clip = {}, self._clip
+        for group, key, flatten in self._groups:
+            values = flatten(obs[group]) if flatten else obs[group]
+            if clip is None or not values.is_floating_point():
+                given[key] = self.link.copy(values)
+            else:
+                given[key] = values.clamp(-clip, clip).to(self.link.device)
+        return given
+
+    def _clipped(self, space: Any) -> spaces.Box:
+        if self._clip is None or space.dtype.kind != "f":
+            return space
+        low, high = (bound.clip(-self._clip, self._clip) for bound in (space.low, space.high))
+        return spaces.Box(low, high, dtype=np.float32)
+
+
+def RlGamesGpuEnv(config_name: str, num_actors: int, **kwargs: Any) -> RlGamesVecEnvWrapper:
+    """For `vecenv.register`: the wrapper that the "env_creator" of `config_name` gives."""
+    env = env_configurations.configurations[config_name]["env_creator"](**kwargs)
+    if num_actors != env.num_envs:
+        raise InputError(f"num_actors: is {num_actors}, and there are {env.num_envs} envs")
+    return env
+
+
+def register_rl_games_env(env: RlGamesVecEnvWrapper, name: str = "rlgpu") -> None:
+    """Make `env` the one that a config gets with `env_name: rlgpu`."""
+    vecenv.register("gaitway", RlGamesGpuEnv)
+    env_configurations.register(name, {"vecenv_type": "gaitway", "env_creator": lambda **_: env})

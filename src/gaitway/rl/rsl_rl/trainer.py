@@ -1,0 +1,186 @@
+"""RSL-RL's runners behind `Trainer`."""
+
+from abc import abstractmethod
+from importlib.metadata import version
+from typing import Any, ClassVar
+
+import torch
+from rsl_rl import runners
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from gaitway.config import suggest
+from gaitway.errors import InputError
+from gaitway.rl.memory import pack, state_size_of, unpack
+from gaitway.rl.outside import OutsideTrainer, under
+from gaitway.rl.policy import Policy
+from gaitway.rl.rsl_rl.adapter import RslRlVecEnvWrapper
+from gaitway.rl.snapshot import InPlace
+
+_STATISTICS = {
+    "Optimizer/learning_rate": "policy/learning_rate",
+    "Model/mean_policy_std": "policy/std",
+    "Model/alpha": "policy/temperature",
+}
+
+
+class _RslRl(OutsideTrainer):
+    library, title = "rsl_rl", "RSL-RL"
+    decided: ClassVar[dict[str, str]] = {
+        "num_steps_per_env": "it is agent.horizon",
+        "obs_groups": "the actor sees the policy group, and the critic the critic group",
+        "algorithm.class_name": "it follows from --algo",
+    }
+
+    @abstractmethod
+    def translate(self) -> dict[str, Any]:
+        """The runner's `algorithm`, `actor` and `critic`."""
+
+    def model(self, class_name: str) -> dict[str, Any]:
+        agent = self.agent
+        return {
+            "class_name": class_name,
+            "hidden_dims": list(agent.hidden),
+            "activation": "swish" if agent.activation == "silu" else agent.activation,
+            "obs_normalization": agent.normalize,
+        }
+
+    def build_learner(self) -> None:
+        translated = self.translate() | {
+            "num_steps_per_env": self.agent.horizon,
+            "obs_groups": {"actor": ["policy"], "critic": [self.frame.critic_group]},
+            "check_for_nan": False,  # no NaN leaves an env
+            "torch_compile_mode": None,
+        }
+        settings = self.settings(translated)
+        for name in settings.keys() - translated.keys():
+            hint = suggest(name, translated.keys() - self.decided.keys(), "settings")
+            raise InputError(f"agent.rsl_rl.{name}: has no effect in gaitway's runs. {hint}")
+        kind = runners.OffPolicyRunner if self.is_sac else runners.OnPolicyRunner
+        self.runner = kind(RslRlVecEnvWrapper(self.view), settings, None, str(self.device))
+        self.runner.logger.log = self._note
+        self.alg = self.runner.alg
+        self.policy()  # so that what cannot be exported is refused before it is trained
+
+    def learn(self) -> dict[str, float]:
+        self.runner.learn(1)
+        return self._figures
+
+    def _note(self, *, loss_dict: dict[str, float], **more: Any) -> None:
+        statistics = more.get("stats_dict", {})
+        self._figures = {f"loss/{name}": value for name, value in loss_dict.items()}
+        self._figures |= {
+            tag: statistics[key] for key, tag in _STATISTICS.items() if key in statistics
+        }
+        self._figures["policy/learning_rate"] = self.alg.learning_rate
+
+    def policy(self) -> Policy:
+        actor = self.alg.get_policy()
+        # Before version 5.5 it must be told whether to be verbose.
+        network = actor.as_onnx(*[False] * version("rsl-rl-lib").startswith("5.4"))
+        if actor.is_recurrent:
+            return Policy(self.frame, _Recurrent(network), state_size_of(network.rnn))
+        return Policy(self.frame, network)
+
+
+class RslRlPPO(_RslRl):
+    has_memory = True
+
+    def translate(self) -> dict[str, Any]:
+        agent, model = self.agent, self.model("MLPModel")
+        self.check_whole_rows()
+        if agent.memory:
+            model |= {"class_name": "RNNModel", "rnn_type": agent.memory}
+            model |= {"rnn_hidden_dim": agent.memory_size}
+        distribution = {"class_name": "GaussianDistribution", "init_std": agent.initial_std}
+        return {
+            "actor": model | {"distribution_cfg": distribution | {"std_type": "log"}},
+            "critic": model,
+            "algorithm": {
+                "class_name": "gaitway.rl.rsl_rl:ExactPPO",
+                "num_learning_epochs": agent.epochs,
+                "num_mini_batches": agent.minibatches,
+                "clip_param": agent.clip,
+                "gamma": agent.gamma,
+                "lam": agent.lam,
+                "entropy_coef": agent.entropy,
+                "learning_rate": agent.learning_rate,
+                "schedule": "fixed" if agent.target_kl is None else "adaptive",
+                "desired_kl": agent.target_kl and agent.target_kl / 2,
+                "max_grad_norm": agent.max_grad_norm,
+                "use_clipped_value_loss": False,
+            },
+        }
+
+    def build_learner(self) -> None:
+        for path, kind in self.native().items():
+            if path.endswith("rnn_type") and str(kind).lower() not in ("gru", "lstm"):
+                raise InputError(f'agent.rsl_rl.{path}: "{kind}" is neither "gru" nor "lstm"')
+        super().build_learner()
+        self.saved = under("alg", "_raw_actor", "_raw_critic", "optimizer", "learning_rate")
+        for name in "actor", "critic":
+            if getattr(self.alg, name).is_recurrent:
+                self.saved[f"{name}_state"] = f"alg._raw_{name}.rnn.hidden_state"
+        if self.alg.rnd:
+            self.saved |= under("alg", "rnd", "rnd.optimizer", "rnd.update_counter")
+
+
+class RslRlSAC(_RslRl):
+    is_sac = True
+
+    def translate(self) -> dict[str, Any]:
+        if not hasattr(runners, "OffPolicyRunner"):
+            raise InputError(f"algo: RSL-RL has SAC from 6.1, and this is {version('rsl-rl-lib')}")
+        agent, sac, space = self.agent, self.agent.sac, self.frame.actions.space
+        distribution = {"class_name": "SquashedGaussianDistribution"}
+        bounds = {"action_range": [space.low.tolist(), space.high.tolist()]}
+        rates = {f"{x}_learning_rate": agent.learning_rate for x in ("actor", "critic", "alpha")}
+        return {
+            "actor": self.model("MLPModel") | {"distribution_cfg": distribution | bounds},
+            "critic": self.model("QMLPModel"),
+            "algorithm": rates
+            | {
+                "class_name": "SAC",
+                "num_updates": sac.updates * agent.horizon,
+                "batch_size": sac.batch_size,
+                "gamma": agent.gamma,
+                "tau": sac.tau,
+                "init_alpha": sac.temperature,
+                "num_warmup_transitions": sac.warmup_steps * self.env.num_envs,
+                "replay_buffer_capacity": sac.buffer_size,
+            },
+        }
+
+    def build_learner(self) -> None:
+        super().build_learner()
+        # The buffer is made for its first transition, and a checkpoint needs it from the start.
+        alg, obs = self.alg, self.runner.env.get_observations().to(self.device)
+        blank, flags = (
+            type(alg.transition)(),
+            torch.zeros_like(obs["policy"][:, 0], dtype=torch.bool),
+        )
+        blank.observations = blank.next_observations = obs
+        blank.actions = torch.zeros(len(flags), self.frame.actions.width, device=self.device)
+        blank.rewards, blank.dones, blank.terminated = flags.float(), flags, flags
+        alg.storage._initialize_storage(blank)
+        names = "observations", "next_observations", "actions", "rewards", "dones", "terminated"
+        columns = TensorDict({name: getattr(alg.storage, name) for name in names})
+        self.replay = InPlace(columns.zero_().to_dict())
+        self.saved = {"replay": "replay"}
+        self.saved |= under("alg", "_raw_actor", "_raw_critics", "target_critics", "log_alpha")
+        self.saved |= under("alg", "actor_optimizer", "critic_optimizer", "alpha_optimizer")
+        self.saved |= under(
+            "alg", "num_env_steps", "num_critic_updates", "_noise", "_noise_steps_left"
+        )
+        self.saved |= under("alg", "_return_normalizer", "_returns", "_max_abs_return")
+        self.saved |= under("alg.storage", "step", "num_steps", "_step_tensor", "_num_steps_tensor")
+
+
+class _Recurrent(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network, self._shape = network, (network.num_layers, network.hidden_size)
+
+    def forward(self, seen: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        action, *states = self.network(seen, *unpack(state, *self._shape))
+        return action, pack(states)

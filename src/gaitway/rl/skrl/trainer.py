@@ -1,0 +1,211 @@
+"""skrl's agents behind `Trainer`."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from skrl.memories.torch import RandomMemory
+from skrl.resources.preprocessors.torch import RunningStandardScaler
+from skrl.resources.schedulers.torch import KLAdaptiveLR
+from torch import nn
+from torch.optim import lr_scheduler
+
+from gaitway.config import suggest
+from gaitway.errors import InputError
+from gaitway.rl.outside import OutsideTrainer, under
+from gaitway.rl.policy import Policy, Standardize
+from gaitway.rl.skrl import models
+from gaitway.rl.skrl.adapter import SkrlVecEnvWrapper
+from gaitway.rl.skrl.exact import ExactPPO, ExactSAC
+from gaitway.rl.snapshot import InPlace
+
+_SCHEDULERS = {"KLAdaptiveLR": KLAdaptiveLR} | {
+    name: getattr(lr_scheduler, name)
+    for name in ("ConstantLR", "CosineAnnealingLR", "ExponentialLR", "LinearLR", "StepLR")
+}
+_PREPROCESSORS = {"RunningStandardScaler": RunningStandardScaler}
+_TAGS = {
+    "Loss / Policy loss": "loss/policy",
+    "Loss / Value loss": "loss/value",
+    "Policy / Standard deviation": "policy/std",
+}
+
+
+class _Skrl(OutsideTrainer):
+    library, title = "skrl", "skrl"
+    decided: ClassVar[dict[str, str]] = {
+        "rollouts": "it is agent.horizon",
+        "time_limit_bootstrap": "time-outs are always bootstrapped, exactly",
+        "experiment": "gaitway keeps the run's files",
+        "models": "skrl runs it as code. Set agent.hidden and agent.activation",
+        "rewards_shaper": "it is code. Set rewards_shaper_scale",
+    }
+
+    @abstractmethod
+    def make_agent(self, where: dict[str, Any]) -> Any:
+        """`where` has the three spaces and the device."""
+
+    def build_learner(self) -> None:
+        self.adapter = adapter = SkrlVecEnvWrapper(self.view, self.device)
+        names = "observation_space", "state_space", "action_space", "device"
+        self.learner = self.make_agent({name: getattr(adapter, name) for name in names})
+        self.learner.init()
+        self.learner.enable_training_mode(True)
+        self.saved = {}
+        for name, part in self.learner.checkpoint_modules.items():
+            setattr(self, f"part_{name}", part)
+            self.saved[name] = f"part_{name}"
+
+    def configuration(self, translated: dict[str, Any], **more_sizes: Any) -> dict[str, Any]:
+        """The agent's `cfg`, with classes in place of their names."""
+        agent, adapter = self.agent, self.adapter
+        sizes = {
+            "observation": adapter.observation_space,
+            "state": adapter.state_space,
+        } | more_sizes
+        scaler = "RunningStandardScaler" if agent.normalize else None
+        translated |= {f"{kind}_preprocessor": scaler for kind in sizes}
+        translated |= {"discount_factor": agent.gamma, "learning_rate": agent.learning_rate}
+        if "learning_rate_scheduler" in agent.skrl:
+            translated.pop("learning_rate_scheduler_kwargs", None)
+        cfg = self.settings(translated)
+        for kind, size in sizes.items():
+            key = f"{kind}_preprocessor"
+            cfg[key] = None if size is None else _named(key, cfg[key], _PREPROCESSORS)
+            cfg[f"{key}_kwargs"] = (cfg.get(f"{key}_kwargs") or {}) | {
+                "size": size,
+                "device": self.device,
+            }
+        key = "learning_rate_scheduler"
+        cfg[key] = _named(key, cfg.get(key), _SCHEDULERS)
+        if (scale := cfg.pop("rewards_shaper_scale", None)) is not None:
+            scale = float(scale)
+            cfg["rewards_shaper"] = lambda rewards, *_: rewards * scale
+        return cfg | {"experiment": {"write_interval": 0, "checkpoint_interval": 0}}
+
+    def learn(self) -> dict[str, float]:
+        learner, adapter, horizon = self.learner, self.adapter, self.agent.horizon
+        observations, states = adapter.reset()[0], adapter.state()
+        for step in range(self.iteration * horizon, (self.iteration + 1) * horizon):
+            clock = {"timestep": step, "timesteps": self.agent.iterations * horizon}
+            with torch.no_grad():
+                actions, _ = learner.act(observations, states, **clock)
+                after, rewards, terminated, truncated, infos = adapter.step(actions)
+                learner.record_transition(
+                    observations=observations,
+                    states=states,
+                    actions=actions,
+                    rewards=rewards,
+                    next_observations=after,
+                    next_states=adapter.state(),
+                    terminated=terminated,
+                    truncated=truncated,
+                    infos=infos,
+                    **clock,
+                )
+            learner.post_interaction(**clock)
+            observations, states = after, adapter.state()
+        tracked = learner.tracking_data
+        figures = {
+            tag: float(np.mean(tracked[key])) for key, tag in _TAGS.items() if key in tracked
+        }
+        tracked.clear()
+        return figures
+
+    def policy(self) -> Policy:
+        model, scaler = (
+            self.learner.policy,
+            self.learner.checkpoint_modules.get("observation_preprocessor"),
+        )
+        layers = [model.network, model.likeliest]
+        if scaler:
+            deviation = scaler.running_variance.float().sqrt() + scaler.epsilon
+            layers.insert(0, Standardize(scaler.running_mean, deviation, scaler.clip_threshold))
+        return Policy(self.frame, nn.Sequential(*layers))
+
+
+class SkrlPPO(_Skrl):
+    def make_agent(self, where: dict[str, Any]) -> Any:
+        agent = self.agent
+        translated = {
+            "rollouts": agent.horizon,
+            "learning_epochs": agent.epochs,
+            "mini_batches": agent.minibatches,
+            "gae_lambda": agent.lam,
+            "ratio_clip": agent.clip,
+            "value_clip": 0.0,
+            "value_loss_scale": 1.0,
+            "entropy_loss_scale": agent.entropy,
+            "grad_norm_clip": agent.max_grad_norm,
+        }
+        if agent.target_kl is not None:
+            translated["learning_rate_scheduler"] = "KLAdaptiveLR"
+            translated["learning_rate_scheduler_kwargs"] = {"kl_threshold": agent.target_kl / 2}
+        policy = models.CategoricalPolicy if self.frame.actions.choices else models.GaussianPolicy
+        return ExactPPO(
+            models={"policy": policy(where, agent), "value": models.Value(where, agent)},
+            memory=RandomMemory(
+                memory_size=agent.horizon, num_envs=self.env.num_envs, device=self.device
+            ),
+            cfg=self.configuration(translated, value=1),
+            **where,
+        )
+
+    def build_learner(self) -> None:
+        super().build_learner()
+        self.saved |= under("learner", "scheduler")
+
+    def learn(self) -> dict[str, float]:
+        return super().learn() | {
+            "policy/learning_rate": self.learner.optimizer.param_groups[0]["lr"]
+        }
+
+
+class SkrlSAC(_Skrl):
+    is_sac = True
+
+    def make_agent(self, where: dict[str, Any]) -> Any:
+        agent, sac, rows = self.agent, self.agent.sac, self.env.num_envs
+        translated = {
+            "gradient_steps": sac.updates,
+            "batch_size": sac.batch_size,
+            "polyak": sac.tau,
+            "learning_starts": sac.warmup_steps,
+            "initial_entropy_value": sac.temperature,
+        }
+        names = "critic_1", "critic_2", "target_critic_1", "target_critic_2"
+        critics = {name: models.Value(where, agent, of_action=True) for name in names}
+        # Without replacement, it would shuffle the whole buffer for every minibatch.
+        memory = RandomMemory(
+            memory_size=max(sac.buffer_size // rows, 1),
+            num_envs=rows,
+            device=self.device,
+            replacement=True,
+        )
+        return ExactSAC(
+            models={"policy": models.SquashedPolicy(where, agent)} | critics,
+            memory=memory,
+            cfg=self.configuration(translated),
+            **where,
+        )
+
+    def build_learner(self) -> None:
+        super().build_learner()
+        self.replay = InPlace(self.learner.memory.tensors)
+        self.saved |= {"replay": "replay"} | under("learner.memory", "memory_index", "filled")
+        self.saved |= under(
+            "learner", "policy_scheduler", "critic_scheduler", "_entropy_coefficient"
+        )
+        if self.learner.cfg.learn_entropy:
+            self.saved |= under("learner", "log_entropy_coefficient")
+
+    def learn(self) -> dict[str, float]:
+        return super().learn() | {"policy/temperature": float(self.learner._entropy_coefficient)}
+
+
+def _named(key: str, name: str | None, classes: dict[str, type]) -> type | None:
+    if name is not None and name not in classes:
+        hint = suggest(str(name), classes, "choices")
+        raise InputError(f'agent.skrl.{key}: "{name}" is not a choice. {hint}')
+    return classes[name] if name else None
