@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+OLDER_RSL_RL := $(VENV)/rsl-rl-5.4.2 $(VENV)/rsl-rl-5.5.2
 
 .PHONY: walk test format bench
 
@@ -9,18 +10,22 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 walk: $(VENV)/.installed
 	$(BIN)/gaitway train velocity $(if $(ROBOT),--robot "$(ROBOT)")
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(OLDER_RSL_RL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+	for folder in $(OLDER_RSL_RL); do \
+		PYTHONPATH=$$folder $(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
+	done
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.installed-dev
+bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0
 	$(BIN)/python benchmarks/stepping.py
+	$(BIN)/python benchmarks/adapters.py --isaac-lab $(VENV)/isaaclab-3.0.0
 	$(BIN)/python benchmarks/training.py
 
 $(BIN)/python:
@@ -31,5 +36,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[dev,robots]"
+	$(INSTALL) ".[all,dev,robots]"
 	touch $@ $(VENV)/.installed
+
+$(VENV)/rsl-rl-%: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ rsl-rl-lib==$*
+
+# Only its adapters are used, to compare with.
+$(VENV)/isaaclab-%: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --ignore-requires-python --target $@ isaaclab==$*

@@ -8,6 +8,12 @@ import pytest
 import torch
 from hypothesis import settings
 
+from gaitway.cli.main import main
+from gaitway.policy import Controller
+from gaitway.rl import Policy
+from gaitway.rl.frame import Frame
+from gaitway.runs.exporting import to_onnx
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -50,5 +56,29 @@ def command():
         env = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
         words = [sys.executable, "-m", "gaitway", *map(str, args)]
         return subprocess.run(words, capture_output=True, text=True, env=env, **kwargs)
+
+    return run
+
+
+@pytest.fixture
+def exported(tmp_path):
+    """Gives the controller of a policy, or of a bare network, on an env."""
+
+    def export(env, policy):
+        policy = policy if isinstance(policy, Policy) else Policy(Frame.of(env, False), policy)
+        (tmp_path / "policy.onnx").write_bytes(to_onnx(env, policy))
+        return Controller(tmp_path / "policy.onnx")
+
+    return export
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*args):
+        return main([str(arg) for arg in args]), *capsys.readouterr()
 
     return run

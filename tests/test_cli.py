@@ -13,40 +13,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from run_helpers import assert_same_checkpoint, logged, small
 from test_contract import BUSY
 
 from gaitway import GaitwayError, InputError, runs
-from gaitway.cli.main import main
 from gaitway.config import read_config
-from gaitway.env.tree import leaves
 from gaitway.runs import Run, RunConfig
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs the command in this process, in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def run(*args):
-        return main([str(arg) for arg in args]), *capsys.readouterr()
-
-    return run
-
-
-def small(task="cartpole-direct", **overrides):
-    return RunConfig.of(task).changed({"agent": {"num_envs": 8, "iterations": 2}} | overrides)
-
-
-def assert_same_checkpoint(first, second):
-    ours, theirs = (dict(leaves(Run(path).load_checkpoint())) for path in (first, second))
-    assert ours.keys() == theirs.keys()
-    assert [path for path in ours if not torch.equal(ours[path], theirs[path])] == []
-
-
-def logged(run, tag):
-    return [event.step for event in EventAccumulator(str(run / "events")).Reload().Scalars(tag)]
 
 
 @pytest.mark.parametrize("task", ["cartpole", "cartpole-direct"])
@@ -73,7 +45,7 @@ def test_cartpole_is_solved_and_the_folder_is_complete(cli, task):
 def test_list_and_help_import_nothing_heavy():
     script = "from gaitway.cli.main import main; import sys; main(['list']); print(*sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert re.search(r"^velocity +gaitway +Walk", out, re.MULTILINE)
+    assert re.search(r"^velocity +gaitway, rsl_rl.* +Walk", out, re.MULTILINE)
     assert not {"torch", "mujoco", "numpy"} & set(out.split())
 
 

@@ -12,7 +12,6 @@ from torch import nn
 
 import gaitway
 from gaitway import Agent, Term, terms
-from gaitway.policy import Controller
 from gaitway.rl import PPO
 from gaitway.runs.evaluation import run_episodes
 from gaitway.runs.exporting import readings_of, to_onnx
@@ -29,15 +28,6 @@ LAYERED = {
         "clip": {".*_knee": [-1.72, 0]},
     },
 }
-
-
-@pytest.fixture
-def exported(tmp_path):
-    def export(env, policy):
-        (tmp_path / "policy.onnx").write_bytes(to_onnx(env, policy))
-        return Controller(tmp_path / "policy.onnx")
-
-    return export
 
 
 @pytest.mark.parametrize(

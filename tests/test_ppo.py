@@ -37,7 +37,8 @@ def stored(env, gamma):
     """The rollout of a PPO whose critic is the identity."""
     ppo = PPO(env, Agent(horizon=4, hidden=(), gamma=gamma, lam=1.0, initial_std=0.01))
     nn.init.ones_(ppo.critic.network[0].weight)
-    return ppo.collect()
+    with torch.no_grad():
+        return ppo.collect()
 
 
 @pytest.mark.parametrize(
@@ -50,12 +51,12 @@ def stored(env, gamma):
     ],
 )
 def test_the_value_target_of_an_episodes_last_step(values, gamma, ending, target):
-    returns = stored(Scripted(values, **ending), gamma).returns
+    returns = stored(Scripted(values, **ending), gamma)["returns"]
     assert flat(returns) == near([1 + gamma * target, target] * 2, 1e-4)
 
 
 def test_the_next_episode_does_not_reach_back():
-    plain, gifted = (stored(Scripted([100.0, 2, 10], gift=g), 0.9).advantages for g in (0, 1000))
+    plain, gifted = (stored(Scripted([100.0, 2, 10], gift=g), 0.9)["advantages"] for g in (0, 1000))
     assert flat(gifted - plain) == near([0, 0, 1000, 0], 1e-3)
 
 
@@ -131,7 +132,7 @@ def test_a_resumed_learner_adapts_from_the_saved_rate(target_kl, factor):
     policy = second.policy()
     for _ in range(100):
         policy(torch.randn(8, 4))
-    assert [flat(x) for x in policy.normalizer.buffers()] == [[5] * 4, [4] * 4, [1000]]
+    assert [flat(x) for x in policy.network.normalizer.buffers()] == [[5] * 4, [4] * 4, [1000]]
 
     reports = []
     second.train(11, lambda figures: reports.append((second.iteration, figures)))
@@ -175,6 +176,6 @@ def test_the_global_generator_is_left_alone():
 
 def test_what_ppo_cannot_learn_is_refused():
     env = Counter()
-    env.single_action_space = spaces.Discrete(2)
-    with pytest.raises(InputError, match="the action space to be a vector of floats, not Discrete"):
+    env.single_action_space = spaces.MultiBinary(2)
+    with pytest.raises(InputError, match=r"action space is MultiBinary\(2\), and not a Box"):
         PPO(env)

@@ -24,9 +24,9 @@ class Sac:
     buffer_size: int = 200_000
     warmup_steps: int = 16
     """Steps of each env before the first update."""
-    tau: float = 0.05
+    tau: float = 0.1
     """The share of the way that a target critic moves at each update."""
-    temperature: float = 0.01
+    temperature: float = 0.001
     """The entropy's weight at the start. It is then learnt."""
 
     def __post_init__(self) -> None:

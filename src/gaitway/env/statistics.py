@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gaitway.env.state import State
+from gaitway.rows import as_array
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,15 @@ class EpisodeStatistics:
         totals = torch.zeros(1 + len(self._sums) + len(endings), dtype=torch.float64, device=device)
         self._totals = state.add_shared("statistics.totals", totals)
         self._latest = torch.zeros(len(totals), num_envs, device=device)
+        count = len(self._sums)  # the line that counts episodes
+        self._named = as_array(
+            torch.tensor([[i] for i in range(len(totals)) if i != count], device=device)
+        )
         self._names = ["episode/length", "episode/return", *(f"reward/{name}" for name in rewards)]
-        self._names += [*(f"metric/{name}" for name in metrics), "episode/count"]
-        self._names += [f"ending/{name}" for name in endings]
+        self._names += [
+            *(f"metric/{name}" for name in metrics),
+            *(f"ending/{name}" for name in endings),
+        ]
 
     def add_step(self, reward: Tensor, rewards: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
         """Add a step, given one line per term. Returns each row's return and length so far."""
@@ -75,14 +83,13 @@ class EpisodeStatistics:
         self._totals.add_(lines.mv((ended & self.counted).float()))
         self._latest = lines
 
-    def just_ended(self, rows: Tensor) -> dict[str, Tensor]:
-        """Each term's figure for the episodes that the last step ended in `rows` (indices).
+    def just_ended(self, rows: Any) -> tuple[list[str], Any]:
+        """The terms' names, and a line for each: its figure for the episodes that the last step
+        ended in `rows`. An ending is 1 where it was a cause. This changes nothing, unlike `pop`.
 
-        An ending is 1 where it was a cause. This changes nothing, unlike `pop`.
+        On the CPU, `rows` and the lines are NumPy's.
         """
-        lines = dict(zip(self._names, self._latest.index_select(1, rows).unbind(), strict=True))
-        del lines["episode/count"]
-        return lines
+        return self._names, as_array(self._latest)[self._named, rows]
 
     def pop(self) -> Summary:
         """Summarise the episodes that ended since the last call, and forget them."""

@@ -14,7 +14,6 @@ from gaitway.env.contract import Rows
 from gaitway.env.devices import find_device
 from gaitway.errors import InputError
 from gaitway.rl.layout import ActionLayout
-from gaitway.rows import maybe_any
 
 _NEEDED = (
     "step",
@@ -111,12 +110,19 @@ class Link:
             return self.env.get_observations()
         return self._obs or self.reset()
 
+    def episode_lines(self, step: Outcome) -> tuple[list[str], Any]:
+        """The terms' names, and a line of figures for each: one per episode that `step` ended."""
+        if hasattr(self.env, "statistics"):
+            ended = step.ended if self.device == self.sim_device else step.ended.to(self.sim_device)
+            rows = ended.numpy().nonzero()[0] if ended.is_cpu else ended.nonzero()[:, 0]
+            if len(rows):
+                return self.env.statistics.just_ended(rows)
+        return [], np.zeros((0, 0))
+
     def episodes(self, step: Outcome) -> dict[str, Tensor]:
-        """By term, one figure for each episode that `step` ended. Nothing if it ended none."""
-        if not hasattr(self.env, "statistics") or not maybe_any(step.ended):
-            return {}
-        rows = step.ended.to(self.sim_device).nonzero()[:, 0]
-        return self.env.statistics.just_ended(rows) if len(rows) else {}
+        """`episode_lines` as tensors by name. Empty if `step` ended no episode."""
+        names, lines = self.episode_lines(step)
+        return dict(zip(names, torch.as_tensor(lines).unbind(), strict=True)) if names else {}
 
 
 def check_limit(name: str, limit: float | None) -> float | None:

@@ -65,8 +65,8 @@ class ActionLayout:
         self.choices: list[int] = []
         self._start = None
         if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-            bounds = (bound.reshape(-1).astype(np.float32) for bound in (space.low, space.high))
-            self.space: Any = spaces.Box(*bounds)
+            low, high = (bound.ravel().astype(np.float32) for bound in (space.low, space.high))
+            self.space: Any = spaces.Box(low, high)
         elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
             self.choices = np.ravel(counts).tolist()

@@ -84,6 +84,8 @@ class OnPolicy(Trainer):
         seen, outputs, actions, rewards, terminated, truncated = (
             torch.stack(column).to(self.device) for column in zip(*rows, strict=True)
         )
+        if env.is_finite_horizon:
+            terminated |= truncated
         return {
             "actor_input": seen,
             "actor_state": first_state,

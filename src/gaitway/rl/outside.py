@@ -130,22 +130,10 @@ class OutsideTrainer(Trainer):
         """The user's native settings, by dotted path."""
         return dict(_by_path(getattr(self.agent, self.library)))
 
-    def minibatch_size(self) -> int:
-        """For a library whose minibatches are all of one size."""
-        size, rest = divmod(self.samples, self.agent.minibatches)
-        if rest:
-            raise InputError(
-                f"agent.minibatches: {self.title} needs it to divide the {self.samples} samples "
-                f"of an iteration (num_envs x horizon), and {self.agent.minibatches} does not"
-            )
-        return size
-
-    def check_whole_rows(self) -> None:
-        if self.agent.memory and self.env.num_envs % self.agent.minibatches:
-            raise InputError(
-                f"agent.minibatches: with a memory, {self.title} needs it to divide the "
-                f"{self.env.num_envs} envs, and {self.agent.minibatches} does not"
-            )
+    def even_minibatches(self) -> int:
+        """The most, up to `agent.minibatches`, of one size. With a memory they are whole envs."""
+        whole = self.env.num_envs if self.agent.memory else self.samples
+        return next(count for count in range(self.agent.minibatches, 0, -1) if not whole % count)
 
     def state_dict(self) -> dict[str, Any]:
         return snapshot.capture(self, self.saved) | {"iteration": self.iteration}

@@ -28,7 +28,7 @@ class FlatView(Env):
         groups = {"policy": frame.policy.space, frame.critic_group: frame.critic.space}
         self.single_observation_space = spaces.Dict(list(groups.items()))
         self.single_action_space = frame.actions.space
-        self.get_observations()
+        self._flagged = self._flat(env.get_observations())[1]
 
     def step(self, action: Tensor) -> Step:
         obs, reward, terminated, truncated, extras = self._env.step(

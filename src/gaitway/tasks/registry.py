@@ -20,19 +20,20 @@ class Entry:
     tuned_for: tuple[str, ...] = ()
 
 
+_ALL = ("gaitway", "rsl_rl", "rl_games", "sb3", "skrl", "torchrl")
 _ENTRIES = {
     "cartpole": Entry(
-        "gaitway.tasks.cartpole:cartpole", "Keep a pole upright by pushing its cart.", ("gaitway",)
+        "gaitway.tasks.cartpole:cartpole", "Keep a pole upright by pushing its cart.", _ALL
     ),
     "cartpole-direct": Entry(
         "gaitway.tasks.cartpole_direct:cartpole_direct",
         "The same cart and pole, written by hand in torch.",
-        ("gaitway",),
+        _ALL,
     ),
     "velocity": Entry(
         "gaitway.tasks.velocity:velocity",
         "Walk at a commanded velocity, on any quadruped.",
-        ("gaitway",),
+        _ALL,
     ),
 }
 

@@ -69,7 +69,7 @@ class RlGamesVecEnvWrapper(Adapter, IVecEnv):
 
     def step(self, actions: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor, dict[str, Any]]:
         step = self.link.step(actions)
-        infos = step.extras | {"time_outs": step.time_out}
+        infos: dict[str, Any] = step.extras | {"time_outs": step.time_out}
         infos["final_obs"] = self._observations(step.final_obs)
         # The observer joins the tensors of all steps before it averages, so episodes count alike.
         log = infos.pop("log", {})

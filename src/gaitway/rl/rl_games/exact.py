@@ -16,6 +16,8 @@ from gaitway.rows import maybe_any
 class _ExactA2C(A2CBase):
     """Adds the discounted value of a time-out's final observation to its shaped reward."""
 
+    rewards_shaper: Any
+
     def __init__(self, base_name: str, params: dict[str, Any]) -> None:
         super().__init__(base_name, params)
         self.value_bootstrap = False  # which would use the state before the step
@@ -62,7 +64,7 @@ class ExactSACAgent(SACAgent):
         return *outcome, infos
 
 
-AGENTS = {
+AGENTS: dict[str, Any] = {
     "a2c_continuous": ExactA2CAgent,
     "a2c_discrete": ExactDiscreteA2CAgent,
     "sac": ExactSACAgent,

@@ -23,7 +23,7 @@ def ppo_params(agent: Agent, frame: Frame, minibatch_size: int) -> dict[str, Any
     algo, model, space = "a2c_continuous", "continuous_a2c_logstd", {"continuous": gaussian}
     if frame.actions.choices:
         algo, model, space = "a2c_discrete", "multi_discrete_a2c", {"multi_discrete": {}}
-    both = {
+    both: dict[str, Any] = {
         "minibatch_size": minibatch_size,
         "mini_epochs": agent.epochs,
         "learning_rate": agent.learning_rate,

@@ -83,8 +83,7 @@ class RlGamesPPO(_RlGames):
     has_memory = True
 
     def translate(self) -> dict[str, Any]:
-        self.check_whole_rows()
-        return ppo_params(self.agent, self.frame, self.minibatch_size())
+        return ppo_params(self.agent, self.frame, self.samples // self.even_minibatches())
 
     def build_learner(self) -> None:
         super().build_learner()

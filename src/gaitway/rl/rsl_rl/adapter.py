@@ -66,7 +66,7 @@ class RslRlVecEnvWrapper(Adapter, VecEnv):
 
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict[str, Any]]:
         step = self.link.step(actions)
-        extras = step.extras | {
+        extras: dict[str, Any] = step.extras | {
             "time_outs": step.time_out,
             "final_obs": self._groups(step.final_obs),
         }

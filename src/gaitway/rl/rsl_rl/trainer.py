@@ -88,7 +88,6 @@ class RslRlPPO(_RslRl):
 
     def translate(self) -> dict[str, Any]:
         agent, model = self.agent, self.model("MLPModel")
-        self.check_whole_rows()
         if agent.memory:
             model |= {"class_name": "RNNModel", "rnn_type": agent.memory}
             model |= {"rnn_hidden_dim": agent.memory_size}
@@ -99,7 +98,7 @@ class RslRlPPO(_RslRl):
             "algorithm": {
                 "class_name": "gaitway.rl.rsl_rl:ExactPPO",
                 "num_learning_epochs": agent.epochs,
-                "num_mini_batches": agent.minibatches,
+                "num_mini_batches": self.even_minibatches(),
                 "clip_param": agent.clip,
                 "gamma": agent.gamma,
                 "lam": agent.lam,
@@ -183,4 +182,4 @@ class _Recurrent(nn.Module):
 
     def forward(self, seen: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         action, *states = self.network(seen, *unpack(state, *self._shape))
-        return action, pack(states)
+        return action, pack(part for part in states if part is not None)  # 5.x pads with None

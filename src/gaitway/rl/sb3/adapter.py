@@ -65,7 +65,7 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
 
     def step_async(self, actions: Any) -> None:
         if not isinstance(actions, Tensor):
-            actions = torch.from_numpy(np.array(actions, self._dtype))
+            actions = torch.from_numpy(np.require(actions, self._dtype, "CW"))
         if self._is_unbounded and actions.abs().max() > _SCALED:
             raise InputError(
                 "this learner scales its actions to their bounds, and the env has none. "
@@ -102,7 +102,8 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
             "r": self._returns[rows].tolist(),
             "l": (self._steps - self._starts[rows]).tolist(),
         }
-        figures |= {name: values.tolist() for name, values in self.link.episodes(step).items()}
+        names, lines = self.link.episode_lines(step)
+        figures.update(zip(names, lines.tolist(), strict=True))
         finals = self._arrays.of(step.final_obs, rows)
         if isinstance(finals, dict):
             finals = [
@@ -146,7 +147,7 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
         """Call a method of the env once. Only `reset` can act on some rows and not others."""
         if method_name == "reset":
             rows = list(self._get_indices(indices))
-            obs, _ = self.env.reset(*method_args, env_ids=rows, **method_kwargs)
+            obs, _ = self.env.reset(method_kwargs.get("seed"), rows)
             self._forget(rows)
             return [(self._arrays.of(obs, row), {}) for row in rows]
         self._require_all(indices, f'the method "{method_name}"')

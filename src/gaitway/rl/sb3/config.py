@@ -10,7 +10,7 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 from torch import nn
 
-from gaitway.config import at, suggest
+from gaitway.config import at
 from gaitway.errors import InputError
 
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")

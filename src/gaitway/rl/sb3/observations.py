@@ -47,7 +47,7 @@ class Arrays:
 
 def _as_taken(space: Any, name: str) -> tuple[Any, Convert | None]:
     """An image from 0 to 255 becomes bytes, and a normalised one gets its channels first."""
-    shape = space.shape or ()
+    shape: tuple[int, ...] = space.shape or ()
     if not isinstance(space, spaces.Box) or len(shape) != 3 or min(shape[::2]) not in _CHANNELS:
         return space, None
     if (space.low == 0).all() and (space.high == 255).all():

@@ -34,6 +34,7 @@ _TAGS = {
 
 class _Sb3(OutsideTrainer):
     library, title = "sb3", "Stable-Baselines3"
+    model: Any
     decided: ClassVar[dict[str, str]] = {
         "n_steps": "it is agent.horizon",
         "n_timesteps": "it follows from agent.iterations",
@@ -59,7 +60,10 @@ class _Sb3(OutsideTrainer):
             epsilon=_EPSILON,
         )
         layers = {"net_arch": list(agent.hidden), "activation_fn": ACTIVATIONS[agent.activation]}
-        translated = {"gamma": agent.gamma, "learning_rate": agent.learning_rate} | self.translate()
+        translated: dict[str, Any] = self.translate() | {
+            "gamma": agent.gamma,
+            "learning_rate": agent.learning_rate,
+        }
         translated["policy_kwargs"] = layers | translated.get("policy_kwargs", {})
         if "n_minibatches" in agent.sb3:
             translated.pop("batch_size")
@@ -68,12 +72,12 @@ class _Sb3(OutsideTrainer):
             settings = process_sb3_cfg(settings, self.env.num_envs)
         settings["policy_kwargs"] = translated["policy_kwargs"] | settings["policy_kwargs"]
         kind, asymmetric = (SAC, AsymmetricSACPolicy) if self.is_sac else (PPO, AsymmetricPolicy)
-        policy = asymmetric if self.frame.has_critic else "MlpPolicy"
-        self.model: Any = kind(policy, self.vec_env, device=self.device, **settings)
+        policy: Any = asymmetric if self.frame.has_critic else "MlpPolicy"
+        self.model = kind(policy, self.vec_env, device=self.device, **settings)
         self.model.set_logger(Logger(None, []))
         self.model._update_current_progress_remaining = self._note_progress
         self.saved = under("model", "policy", "num_timesteps", "_n_updates")
-        self.moments = {}
+        self.moments: dict[str, Any] = {}
         if agent.normalize:
             moments: Any = self.vec_env.obs_rms
             self.moments = moments if self.frame.has_critic else {"policy": moments}

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from skrl.envs.wrappers.torch import Wrapper
-from skrl.utils.spaces.torch import flatten_tensorized_space, tensorize_space
 from torch import Tensor
 
 from gaitway.env import Env, Observations
@@ -52,8 +51,9 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
         self._ended, (observations, self._states) = step.ended, self._flat(step.obs)
         infos = step.extras.copy()
         infos["final_observations"], infos["final_states"] = self._flat(step.final_obs)
-        if episodes := self.link.episodes(step):
-            infos["episode"] = _Episodes(episodes)
+        names, lines = self.link.episode_lines(step)
+        if names:
+            infos["episode"] = _Episodes(names, torch.as_tensor(lines).cpu())
         terminated = step.ended.logical_xor(step.time_out)
         return (
             observations,
@@ -70,16 +70,15 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
         return self.env.render() if self.render_mode else None
 
     def _flat(self, obs: Observations) -> tuple[Tensor, Tensor | None]:
-        copy, critic = self.link.copy, self._spaces.get("critic")
-        states = None if critic is None else copy(flat(critic, obs["critic"]))
-        return copy(flat(self._spaces["policy"], obs["policy"])), states
+        copy = self.link.copy
+        return copy(flat(obs["policy"])), copy(flat(obs["critic"])) if "critic" in obs else None
 
 
-def flat(space: spaces.Space[Any], group: Any) -> Tensor:
-    """`group` in the layout that skrl's models undo."""
-    if isinstance(group, Tensor) and group.dim() == 2:
-        return group
-    return flatten_tensorized_space(tensorize_space(space, group))
+def flat(group: Any) -> Tensor:
+    """`group` in the layout that skrl's models undo: one row, with keys in sorted order."""
+    if isinstance(group, dict):
+        return torch.cat([flat(group[key]) for key in sorted(group)], 1)
+    return group if group.dim() == 2 else group.reshape(len(group), -1)
 
 
 class _Episodes(dict[str, Tensor]):
@@ -89,9 +88,9 @@ class _Episodes(dict[str, Tensor]):
     counts alike, `items` gives each episode's own.
     """
 
-    def __init__(self, episodes: dict[str, Tensor]) -> None:
-        self._each = torch.stack(list(episodes.values())).cpu()
-        super().__init__(zip(episodes, self._each.mean(1).unbind(), strict=True))
+    def __init__(self, names: list[str], lines: Tensor) -> None:
+        self._each = lines
+        super().__init__(zip(names, lines.mean(1).unbind(), strict=True))
 
     def items(self) -> Iterator[tuple[str, Tensor]]:  # type: ignore[override]
         for name, values in zip(self, self._each, strict=True):

@@ -18,8 +18,8 @@ class _Exact(Agent):
             observations, states = infos["final_observations"], infos["final_states"]
         else:
             final = infos["final_obs"]
-            observations = flat(self.observation_space, final["policy"])
-            states = flat(self.state_space, final["critic"]) if "critic" in final else None
+            observations = flat(final["policy"])
+            states = flat(final["critic"]) if "critic" in final else None
         transition |= {"next_observations": observations, "next_states": states}
         transition["rewards"] = transition["rewards"].clone()  # skrl adds to it
         super().record_transition(infos=infos, **transition)

@@ -128,7 +128,7 @@ class _Skrl(OutsideTrainer):
 class SkrlPPO(_Skrl):
     def make_agent(self, where: dict[str, Any]) -> Any:
         agent = self.agent
-        translated = {
+        translated: dict[str, Any] = {
             "rollouts": agent.horizon,
             "learning_epochs": agent.epochs,
             "mini_batches": agent.minibatches,

@@ -1,5 +1,6 @@
 """An env as TorchRL's `EnvBase`."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from gaitway.errors import InputError
 from gaitway.rl.adapter import Adapter, Link, Outcome
 from gaitway.rl.tensordicts import unchecked
 from gaitway.rl.torchrl.specs import spec_of
+from gaitway.rows import maybe_any
 
 _FLAGS = ("done", "terminated", "truncated")
 
@@ -39,7 +41,7 @@ class TorchRLWrapper(Adapter, EnvBase):
         flags = {key: Categorical(2, (rows, 1), device, torch.bool) for key in _FLAGS}
         self.full_done_spec = Composite(flags, shape=(rows,), device=device)
         self.is_closed = False
-        self._latest = _Latest()
+        self._latest, self._replaced = _Latest(), {*_FLAGS, "reward", *link.groups}
 
     def pop_statistics(self) -> dict[str, float]:
         """Each reward term, metric and ending, over the episodes since the last call."""
@@ -87,14 +89,16 @@ class TorchRLWrapper(Adapter, EnvBase):
         step = self.link.step(entries["action"])
         tensordict.set("next", self._next(step))
         self._latest.fresh = None
-        entries.pop("reward", None)
-        kept = {k: v.copy() if isinstance(v, TensorDictBase) else v for k, v in entries.items()}
-        return tensordict, self._start(kept, step.obs)
+        # The policy's own entries go on to the next step, and are zero on a new episode's first.
+        kept = {key: entries[key] for key in entries.keys() - self._replaced}
+        kept = unchecked(kept, self.batch_size, self.link.device)
+        kept = kept.apply(partial(_zeroed, step.ended)) if maybe_any(step.ended) else kept.copy()
+        return tensordict, self._start(dict(kept.items()), step.obs)
 
     def _set_seed(self, seed: int | None) -> None:
         self.seed(seed)
 
-    def to(self, device: Any) -> Any:  # type: ignore[override]
+    def to(self, device: Any) -> Any:
         """Give tensors on another device. The simulation stays where it is."""
         super().to(device)
         self.link.device = self.device
@@ -106,6 +110,10 @@ class TorchRLWrapper(Adapter, EnvBase):
 
     def __del__(self) -> None:
         """`EnvBase`'s would close an env that the caller may still be using."""
+
+
+def _zeroed(rows: Tensor, values: Tensor) -> Tensor:
+    return values.masked_fill(rows.view(-1, *[1] * (values.dim() - 1)), 0)
 
 
 class _Latest:

@@ -34,13 +34,14 @@ class TorchRLPPO(Collecting):
         self.loss = ClipPPOLoss(
             self._probabilistic(replayed, ["actor_input", "actor_state", "ended"]),
             TensorDictModule(valued, ["critic_input", "critic_state", "ended"], ["state_value"]),
-            **self.settings(
+            **self.loss_settings(
+                ClipPPOLoss,
                 {
                     "clip_epsilon": agent.clip,
                     "entropy_bonus": bool(agent.entropy),
                     "entropy_coeff": agent.entropy,
                     "loss_critic_type": "l2",
-                }
+                },
             ),
             functional=False,
         )
@@ -127,7 +128,7 @@ class TorchRLPPO(Collecting):
     def _descend(self, minibatch: TensorDictBase) -> Tensor:
         losses = self.loss(minibatch)
         self.optimizer.zero_grad()
-        sum(value for name, value in losses.items() if name.startswith("loss_")).backward()
+        torch.stack([x for name, x in losses.items() if name.startswith("loss_")]).sum().backward()
         for network in self.actor, self.critic:
             nn.utils.clip_grad_norm_(network.parameters(), self.agent.max_grad_norm)
         self.optimizer.step()
@@ -139,7 +140,7 @@ class TorchRLPPO(Collecting):
         return Policy(self.frame, self.actor, self.actor.state_size)
 
 
-class _Choices(Independent):
+class _Choices(Independent[Categorical]):
     """Several discrete actions, each with its line of log-probabilities."""
 
     def __init__(self, logits: Tensor) -> None:

@@ -1,6 +1,9 @@
 """SAC on TorchRL's collector and loss."""
 
+from typing import Any
+
 import torch
+from gymnasium import spaces
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModule
 from torch import Tensor, nn
@@ -21,9 +24,9 @@ class TorchRLSAC(Collecting):
         agent, sac, frame, device = self.agent, self.agent.sac, self.frame, self.device
         space, width = frame.actions.space, frame.actions.width
         groups = self.view.single_observation_space
-        self.normalizers = nn.ModuleDict({k: Normalizer(x.shape[0]) for k, x in groups.items()}).to(
-            device
-        )
+        self.normalizers: Any = nn.ModuleDict(
+            {k: Normalizer(spaces.flatdim(x)) for k, x in groups.items()}
+        ).to(device)
         self.network = mlp(
             [frame.policy.width, *agent.hidden, 2 * width], agent.activation, 0.01
         ).to(device)
@@ -51,7 +54,9 @@ class TorchRLSAC(Collecting):
             for _ in range(2)
         ]
         translated = {"alpha_init": sac.temperature, "target_entropy": -float(width)}
-        self.loss = SACLoss(actor(), critics, **self.settings(translated | {"loss_function": "l2"}))
+        self.loss = SACLoss(
+            actor(), critics, **self.loss_settings(SACLoss, translated | {"loss_function": "l2"})
+        )
         self.loss.make_value_estimator(gamma=agent.gamma)
         self.targets = SoftUpdate(self.loss, tau=sac.tau)
         self.optimizer = torch.optim.Adam(self.loss.parameters(), agent.learning_rate, fused=True)
@@ -62,8 +67,8 @@ class TorchRLSAC(Collecting):
             *(("next", key) for key in (*groups, "reward", "terminated", "done")),
         ]
         blank = self.adapter.fake_tensordict().select(*self._stored)[0]
-        self._rows = blank.expand(max(sac.buffer_size, self.env.num_envs)).clone()
-        self.replay, self.added = InPlace(self._rows.to_dict()), 0
+        self.transitions = blank.expand(max(sac.buffer_size, self.env.num_envs)).clone()
+        self.replay, self.added = InPlace(self.transitions.to_dict()), 0
         parts = "qvalue_network_params", "target_qvalue_network_params"
         self.critics = InPlace({name: getattr(self.loss, name).data.to_dict() for name in parts})
         names = "network", "critics", "normalizers", "optimizer", "replay", "added"
@@ -75,7 +80,7 @@ class TorchRLSAC(Collecting):
         self.collector.reset()  # which only reads the env's present observations
         for _ in range(self.agent.horizon):
             step = next(self._batches).select(*self._stored).reshape(rows)
-            self._rows[(self.added + torch.arange(rows)) % len(self._rows)] = step
+            self.transitions[(self.added + torch.arange(rows)) % len(self.transitions)] = step
             self.added += rows
             for group, normalizer in self.normalizers.items() if self.agent.normalize else ():
                 normalizer.update(step[group])
@@ -89,8 +94,8 @@ class TorchRLSAC(Collecting):
         return figures | {"policy/temperature": self.loss.log_alpha.exp().item()}
 
     def _descend(self) -> TensorDictBase:
-        picked = torch.randint(min(self.added, len(self._rows)), (self.agent.sac.batch_size,))
-        batch = self._rows[picked.to(self.device)]
+        picked = torch.randint(min(self.added, len(self.transitions)), (self.agent.sac.batch_size,))
+        batch = self.transitions[picked.to(self.device)]
         for group, normalizer in self.normalizers.items():
             for key in group, ("next", group):
                 batch[key] = normalizer(batch[key])

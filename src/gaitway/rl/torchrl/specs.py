@@ -17,7 +17,11 @@ def spec_of(space: Any, rows: int, device: torch.device, name: str) -> TensorSpe
     if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         raise InputError(f"{name}: TorchRL's adapter has no spec for {space}")
     dtype = torch.from_numpy(np.zeros(0, space.dtype)).dtype
-    common: dict[str, Any] = {"shape": (rows, *space.shape), "dtype": dtype, "device": device}
+    common: dict[str, Any] = {
+        "shape": (rows, *(space.shape or ())),
+        "dtype": dtype,
+        "device": device,
+    }
 
     def batched(bound: Any) -> torch.Tensor:
         return torch.tensor(bound).expand(common["shape"])
