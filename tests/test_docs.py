@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gaitway import Agent, terms
+from gaitway.config import Sac
 from gaitway.config.term import settings_of
 
 ROOT = Path(__file__).parents[1]
@@ -36,6 +37,5 @@ def test_every_term_is_listed_with_its_settings(name):
 
 
 def test_every_learner_setting_is_explained():
-    assert [
-        f.name for f in dataclasses.fields(Agent) if f"`{f.name}`" not in PAGES["training.md"]
-    ] == []
+    for kind, page in (Agent, "training.md"), (Sac, "libraries.md"):
+        assert [f.name for f in dataclasses.fields(kind) if f"`{f.name}`" not in PAGES[page]] == []
