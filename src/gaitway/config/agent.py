@@ -19,14 +19,14 @@ class Sac:
     """What SAC needs beyond the common settings."""
 
     batch_size: int = 256
-    updates: int = 1
+    updates: int = 3
     """Gradient steps after each step of the envs."""
     buffer_size: int = 200_000
     warmup_steps: int = 16
     """Steps of each env before the first update."""
-    tau: float = 0.1
+    tau: float = 0.05
     """The share of the way that a target critic moves at each update."""
-    temperature: float = 0.001
+    temperature: float = 0.003
     """The entropy's weight at the start. It is then learnt."""
 
     def __post_init__(self) -> None:
