@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gaitway.errors import InputError as InputError
     from gaitway.managers import DirectTask as DirectTask
     from gaitway.managers import Interval as Interval
+    from gaitway.managers import Metric as Metric
     from gaitway.managers import Observation as Observation
     from gaitway.managers import Reward as Reward
     from gaitway.managers import Task as Task
@@ -30,7 +31,7 @@ _EXPORTS = {
     "config": ["Agent", "Term"],
     "env": ["DirectEnv", "Env", "check_env"],
     "errors": ["ContractError", "GaitwayError", "InputError"],
-    "managers": ["DirectTask", "Interval", "Observation", "Reward", "Task", "TaskEnv"],
+    "managers": ["DirectTask", "Interval", "Metric", "Observation", "Reward", "Task", "TaskEnv"],
     "sim": ["ContactSensor", "Physics", "Robot"],
     "tasks.loading": ["make"],
     "tasks.registry": ["register"],

@@ -292,6 +292,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             self._names["rewards"],
             self._names["metrics"],
             [*self._names["terminations"], "time_out", "diverged"],
+            getattr(self, "metrics_over", None),
         )
         self._call("review", ~self.all_rows)
         self.reset(self._seed)

@@ -21,7 +21,7 @@ class Summary:
     rewards: dict[str, float]
     """Each reward term's sum over an episode."""
     metrics: dict[str, float]
-    """Each metric's mean over the steps of an episode."""
+    """Each metric's mean over the steps of an episode, or its last value or sum if it says so."""
     endings: dict[str, int]
     """How many episodes each termination ended, with `time_out` and `diverged`."""
 
@@ -44,7 +44,14 @@ class EpisodeStatistics:
         rewards: Sequence[str],
         metrics: Sequence[str],
         endings: Sequence[str],
+        over: Mapping[str, str] | None = None,
     ) -> None:
+        """`over` says of some metrics that an episode's figure is their "last" or their "sum"."""
+        kinds = [(over or {}).get(name, "mean") for name in metrics]
+        self._is_mean, self._is_kept = (
+            torch.tensor(flags, dtype=torch.bool, device=device).view(-1, 1)
+            for flags in ([kind == "mean" for kind in kinds], [kind != "last" for kind in kinds])
+        )
         self._rewards, self.metrics, self._endings = rewards, metrics, endings
         self.counted = torch.ones(num_envs, dtype=torch.bool, device=device)
         """The rows whose episodes count. An evaluation clears a row after its first episode."""
@@ -73,12 +80,12 @@ class EpisodeStatistics:
         self._return.add_(reward)
         self._reward_sums.add_(rewards)
         if self.metrics:
-            self._metric_sums.add_(metrics)
+            self._metric_sums.mul_(self._is_kept).add_(metrics)
         return self._return, self._length.long()
 
     def end(self, ended: Tensor, endings: list[Tensor]) -> None:
         """Count the episodes of the `ended` rows. `endings` has one mask per cause."""
-        means = [self._metric_sums / self._length] if self.metrics else []
+        means = [self._metric_sums / self._length.where(self._is_mean, 1)] if self.metrics else []
         lines = torch.cat([self._summed, *means, torch.stack([ended, *endings]).float()])
         self._totals.add_(lines.mv((ended & self.counted).float()))
         self._latest = lines

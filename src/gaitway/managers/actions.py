@@ -1,23 +1,21 @@
 """Action terms, and the manager that splits one flat action over them."""
 
-import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from gaitway.config import Patterns, PerName, Term, at, per_name
+from gaitway.config import Term, suggest
 from gaitway.env import Mirror
 from gaitway.errors import InputError
-from gaitway.managers.mirrors import joint_mirror
-from gaitway.sim.robot import Target
+from gaitway.rows import put
 
 if TYPE_CHECKING:
     from gaitway.managers.env import TaskEnv
-
-_NO_CLIP = (-math.inf, math.inf)
 
 
 class ActionTerm(ABC):
@@ -25,6 +23,8 @@ class ActionTerm(ABC):
 
     bound: float = 1.0
     """The policy's output is clipped to plus and minus this, which is the action space."""
+    driven: Sequence[str] = ()
+    """The joints and tendons that it commands, which no other term may."""
 
     @property
     @abstractmethod
@@ -38,71 +38,16 @@ class ActionTerm(ABC):
     def apply(self, processed: Tensor) -> None:
         """Give the command to the scene, once per control step."""
 
-    def mirror(self) -> Mirror | None:
+    def in_force(self) -> Tensor | None:
+        """The present command, if the term keeps it. Otherwise the manager does."""
         return None
 
-
-class JointActionTerm(ActionTerm):
-    """Sets one kind of target of some joints to `clip(scale * action + offset)`."""
-
-    target: ClassVar[Target]
-
-    def __init__(
-        self,
-        env: "TaskEnv",
-        *,
-        joints: Patterns = ".*",
-        scale: PerName = 1.0,
-        offset: PerName | Literal["default"] = 0.0,
-        clip: tuple[float, float] | dict[str, tuple[float, float]] | None = None,
-        bound: float = 1.0,
-    ) -> None:
-        robot = self._robot = env.robot
-        with at("joints"):
-            self.joints = names = robot.find_actuated(joints)
-        if not bound > 0:
-            raise InputError(f"bound: must be above 0, not {bound}")
-        self.bound = bound
-        with at("scale"):
-            self._scales = per_name(scale, names, 1.0)
-        with at("offset"):
-            rest = [robot.default_pos[name] if self.target == "pos" else 0.0 for name in names]
-            self._offsets = rest if isinstance(offset, str) else per_name(offset, names, 0.0)
-        if not all(map(math.isfinite, self._scales + self._offsets)):
-            raise InputError("scale and offset must be finite")
-        self._scale, self._offset = env.tensor(self._scales), env.tensor(self._offsets)
-        self._clip = None
-        if clip is not None:
-            with at("clip"):
-                ranges = clip if isinstance(clip, dict) else {".*": clip}
-                if any(low > high for low, high in ranges.values()):
-                    raise InputError(f"a range goes from low to high, unlike {clip}")
-                ends = [{key: pair[end] for key, pair in ranges.items()} for end in (0, 1)]
-                self._clip = [env.tensor(per_name(ends[e], names, _NO_CLIP[e])) for e in (0, 1)]
-        self._columns = robot.columns("drive", tuple(names))
-        self.prepare_drives(env)
-
-    @abstractmethod
-    def prepare_drives(self, env: "TaskEnv") -> None:
-        """Check that the drives can follow this kind of target, and stop them fighting it."""
-
-    @property
-    def action_dim(self) -> int:
-        return len(self.joints)
-
-    def process(self, action: Tensor) -> Tensor:
-        target = action * self._scale + self._offset
-        return target if self._clip is None else target.clamp(*self._clip)
-
-    def apply(self, processed: Tensor) -> None:
-        self._robot.targets[self.target][:, self._columns] = processed
+    def metrics(self) -> dict[str, Tensor]:
+        """Measurements for the statistics, where the term's name is put before each."""
+        return {}
 
     def mirror(self) -> Mirror | None:
-        if 0 in self._scales:
-            return None
-        targets = joint_mirror(self._robot, self.joints, about_default=self.target == "pos")
-        pairs = list(zip(self._scales, self._offsets, strict=True))
-        return targets and targets.scaled([1 / s for s, _ in pairs], [-o / s for s, o in pairs])
+        return None
 
 
 class ActionManager:
@@ -115,19 +60,84 @@ class ActionManager:
         self.total_action_dim = sum(self.widths)
         owners: dict[str, str] = {}
         for name, term in self.terms.items():
-            for joint in term.joints if isinstance(term, JointActionTerm) else ():
+            for joint in term.driven:
                 if owners.setdefault(joint, name) != name:
                     raise InputError(f"actions.{name}: {joint} already has actions.{owners[joint]}")
         # From here on, "@actuated" follows the action: first its joints, then those that it holds.
-        env.robot.actuated = list(dict.fromkeys([*owners, *env.robot.actuated]))
+        places = {joint: place for place, joint in enumerate(owners)}
+        for names in env.robot.actuated, env.robot.tendons:
+            names[:] = sorted(names, key=lambda name: places.get(name, len(places)))
         bounds = np.repeat([term.bound for term in self.terms.values()], self.widths)
         self.space = spaces.Box(-bounds.astype(np.float32), bounds.astype(np.float32))
+        self._kept: dict[str, Tensor] = {}
+        self._keeps = {name for name, term in self.terms.items() if term.in_force() is None}
+
+    def get_term(self, name: str) -> ActionTerm:
+        if name not in self.terms:
+            raise InputError(
+                f'there is no action term "{name}". {suggest(name, self.terms, "terms")}'
+            )
+        return self.terms[name]
+
+    @property
+    def raw(self) -> Tensor:
+        """This step's flat action, inside the action space. Zero at the start of an episode."""
+        return self._env.action
+
+    @property
+    def previous(self) -> Tensor:
+        """The flat action of the step before."""
+        return self._env.previous_action
+
+    @property
+    def processed(self) -> dict[str, Tensor]:
+        """Each term's command, in physical units."""
+        commands = {}
+        for name, term in self.terms.items():
+            command = term.in_force()
+            if command is None and name not in self._kept:
+                self._kept[name] = torch.zeros_like(term.process(self.split(self.raw)[name]))
+            commands[name] = (self._kept[name] if command is None else command).clone()
+        return commands
+
+    def split(self, action: Tensor) -> dict[str, Tensor]:
+        """Each term's part of a flat action."""
+        return dict(zip(self.terms, action.split_with_sizes(self.widths, 1), strict=True))
+
+    def join(self, parts: Mapping[str, Tensor]) -> Tensor:
+        """The flat action, from each term's part."""
+        env, columns = self._env, []
+        for name in parts.keys():  # noqa: SIM118 (a TensorDict iterates over its rows)
+            self.get_term(name)
+        for name, term in self.terms.items():
+            if name not in parts.keys():  # noqa: SIM118
+                raise InputError(f'action: has no part for the term "{name}"')
+            columns.append(torch.as_tensor(parts[name], dtype=torch.float32, device=env.device))
+            if columns[-1].shape != (shape := (env.num_envs, term.action_dim)):
+                raise InputError(
+                    f"action.{name}: has shape {tuple(columns[-1].shape)}, not {shape}"
+                )
+        return torch.cat(columns, 1)
 
     def apply(self, action: Tensor) -> None:
-        parts = action.split_with_sizes(self.widths, 1)
-        for (name, term), part in zip(self.terms.items(), parts, strict=True):
+        for name, part in self.split(action).items():
             self._env.random.begin(f"actions.{name}")
-            term.apply(term.process(part))
+            term = self.terms[name]
+            command = term.process(part)
+            term.apply(command)
+            if name in self._keeps:
+                self._kept[name] = command.clone()
+
+    def reset(self, mask: Tensor) -> None:
+        for command in self._kept.values():
+            put(command, mask, 0)
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {
+            f"{name}_{metric}": value
+            for name, term in self.terms.items()
+            for metric, value in term.metrics().items()
+        }
 
     def mirror(self) -> Mirror:
         mirrors = []

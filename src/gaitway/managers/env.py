@@ -1,5 +1,6 @@
 """The env that runs a task's terms."""
 
+import builtins
 import inspect
 import math
 from collections.abc import Iterator, Mapping
@@ -20,7 +21,7 @@ from gaitway.managers.observations import ObservationGroup
 from gaitway.managers.task import Randomization, Task
 from gaitway.managers.timer import Timer
 from gaitway.rows import maybe_any
-from gaitway.sim import Robot, Scene
+from gaitway.sim import Robot, Scene, SceneObject
 from gaitway.sim.backend import PARAMETERS
 from gaitway.sim.scene import Sensor
 
@@ -58,12 +59,20 @@ class TaskEnv(DirectEnv):
 
     def _build(self, task: Task, substeps: int) -> None:
         self.robot: Robot = self._build_term("robot", task.robot, Robot)
+        objects = {
+            name: self._build_term(f"objects.{name}", term, SceneObject, self.robot, name)
+            for name, term in task.objects.items()
+        }
+        if objects:
+            self.robot.include_objects()
         sensors = {
             name: self._build_term(f"sensors.{name}", term, Sensor, self.robot)
             for name, term in task.sensors.items()
         }
         self._building = "scene."
-        self.scene = Scene(self.robot, sensors, task.physics, task.physics_dt, substeps, self)
+        self.scene = Scene(
+            self.robot, objects, sensors, task.physics, task.physics_dt, substeps, self
+        )
         self._building = ""
         self.scene.reset(self.all_rows)
         self.actions = ActionManager(self, task.actions)
@@ -78,6 +87,7 @@ class TaskEnv(DirectEnv):
         self._rewards = self.build_terms("rewards", task.rewards)
         self._terminations = self.build_terms("terminations", task.terminations)
         self._metrics = self.build_terms("metrics", task.metrics)
+        self.metrics_over = {name: term["over"] for name, term in task.metrics.items()}
         self._curricula = self.build_terms("curricula", task.curricula, masked=True)
         self.curriculum: dict[str, Tensor | float] = {}
         """What each curriculum last returned, for the log."""
@@ -118,7 +128,11 @@ class TaskEnv(DirectEnv):
                 )
 
     def build_terms(
-        self, path: str, terms: Mapping[str, Term], base: type = object, masked: bool = False
+        self,
+        path: str,
+        terms: Mapping[str, Term],
+        base: type = builtins.object,
+        masked: bool = False,
     ) -> dict[str, Any]:
         """Instances of `base` or, without one, callables of the env and perhaps a mask."""
         built = {}
@@ -162,7 +176,10 @@ class TaskEnv(DirectEnv):
     def command(self, name: str, kind: type[Kind] = Command) -> Kind:  # type: ignore[assignment]
         return _named("command", name, self.commands, kind)
 
-    def sensor(self, name: str, kind: type[Kind] = object) -> Kind:  # type: ignore[assignment]
+    def object(self, name: str) -> SceneObject:
+        return _named("object", name, self.scene.objects, SceneObject)
+
+    def sensor(self, name: str, kind: type[Kind] = builtins.object) -> Kind:  # type: ignore[assignment]
         return _named("sensor", name, self.scene.sensors, kind)
 
     def _run(self, path: str, terms: dict[str, Any], *args: Tensor) -> dict[str, Any]:
@@ -176,7 +193,10 @@ class TaskEnv(DirectEnv):
                     raise
         return values
 
-    def step(self, action: Tensor) -> Step:
+    def step(self, action: Tensor | Mapping[str, Tensor]) -> Step:
+        """`action` is flat, or has each action term's part under its name."""
+        if isinstance(action, Mapping):
+            action = self.actions.join(action)
         with one_torch_thread():
             return super().step(action)
 
@@ -196,6 +216,7 @@ class TaskEnv(DirectEnv):
         for path, term in self._stateful.items():
             self.random.begin(f"{path} reset")
             term.reset(mask)
+        self.actions.reset(mask)
         for group in self.observations.values():
             group.reset(mask)
 
@@ -210,7 +231,7 @@ class TaskEnv(DirectEnv):
         return self._run("rewards", self._rewards)
 
     def metrics(self) -> dict[str, Tensor]:
-        return self._run("metrics", self._metrics)
+        return self.actions.metrics() | self._run("metrics", self._metrics)
 
     def faults(self) -> dict[str, Tensor]:
         return {"physics": self.scene.diverged}

@@ -32,6 +32,8 @@ class Meaning:
     frame: str = ""
     mirror: Mirror | None = None
     joints: list[str] | None = None
+    zero: list[float] | None = None
+    """For a reading of joint positions: the position of each joint at which it reads zero."""
 
 
 def sensed(

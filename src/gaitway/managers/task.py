@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gaitway.config import Agent, Term
 from gaitway.env import Env, Summary
@@ -15,6 +15,19 @@ def survives(env: Env, controller: Any, summary: Summary, *, share: float = 0.95
     """Solved when at least `share` of the episodes last to the time limit."""
     survived = summary.endings["time_out"] / summary.episodes
     return {"passed": survived >= share, "survived": survived}
+
+
+def metric_reaches(
+    env: Env,
+    controller: Any,
+    summary: Summary,
+    *,
+    metric: str = "success",
+    least: float = 0.95,
+    episodes: int = 256,
+) -> dict[str, Any]:
+    """Solved when the mean of a metric over so many fresh `episodes` is at least `least`."""
+    return {"passed": summary.metrics[metric] >= least}
 
 
 _SURVIVES, _AGENT = Term(survives), Agent()
@@ -52,6 +65,13 @@ class Observation(Term):
         """
 
 
+class Metric(Term):
+    """A measurement. An episode's figure is its mean over the steps, its last value, or its sum."""
+
+    @staticmethod
+    def options(*, over: Literal["mean", "last", "sum"] = "mean") -> None: ...
+
+
 class Interval(Term):
     """An event that each env has again and again, after a time drawn from `seconds`."""
 
@@ -69,8 +89,9 @@ class Randomization:
 if TYPE_CHECKING:  # a bare function is accepted too, and becomes a term when the task is checked
     AnyTerm = Any
     AnyObservation = Any
+    AnyMetric = Any
 else:
-    AnyTerm, AnyObservation = Term, Observation
+    AnyTerm, AnyObservation, AnyMetric = Term, Observation, Metric
 
 
 @dataclass(frozen=True)
@@ -96,6 +117,7 @@ class Task:
     is_finite_horizon: bool = False
     robot: Term
     physics: Physics = field(default_factory=Physics)
+    objects: dict[str, AnyTerm] = field(default_factory=dict)
     sensors: dict[str, AnyTerm] = field(default_factory=dict)
     actions: dict[str, AnyTerm]
     commands: dict[str, AnyTerm] = field(default_factory=dict)
@@ -104,7 +126,7 @@ class Task:
     terminations: dict[str, AnyTerm] = field(default_factory=dict)
     events: Events = field(default_factory=Events)
     curricula: dict[str, AnyTerm] = field(default_factory=dict)
-    metrics: dict[str, AnyTerm] = field(default_factory=dict)
+    metrics: dict[str, AnyMetric] = field(default_factory=dict)
     solved: Term = field(default_factory=lambda: _SURVIVES)
     agent: Agent = field(default_factory=Agent)
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 
-from gaitway.config import Term, at, check_call
+from gaitway.config import Term, at, check_call, suggest
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
+from gaitway.managers.task import metric_reaches
 from gaitway.policy import Controller
+from gaitway.runs.config import RunConfig
 from gaitway.runs.exporting import readings_of
 from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make, solved_of
@@ -25,6 +27,18 @@ def check_judgeable(env: DirectEnv, solved: Term) -> None:
         check_call(solved.build(), "env", "controller", "summary")
         if hasattr(solved.func, "check"):
             solved.func.check(env)
+        metric, episodes = solved.values.get("metric"), solved.values.get("episodes", EPISODES)
+        if solved.func is metric_reaches and metric not in env.statistics.metrics:
+            hint = suggest(str(metric), env.statistics.metrics, "metrics")
+            raise InputError(f'metric: the task has none called "{metric}". {hint}')
+        if not isinstance(episodes, int) or episodes < 1:
+            raise InputError(f"episodes: must be a whole number above 0, not {episodes}")
+
+
+def fresh_env(config: RunConfig) -> DirectEnv:
+    """With one row for each episode to judge by, and a seed that training does not use."""
+    episodes = solved_of(config.task).values.get("episodes", EPISODES)
+    return make(config.task, episodes, seed=config.seed + 1_000_003)
 
 
 def evaluate(run: Run) -> dict[str, Any]:
@@ -33,8 +47,7 @@ def evaluate(run: Run) -> dict[str, Any]:
     if not run.policy_file.is_file():
         raise InputError(f"{run.path} has no policy.onnx yet. Run: gaitway export {run.path}")
     controller = Controller(run.policy_file)
-    # Another seed than training's, so that these are episodes which the policy has not seen.
-    with make(config.task, EPISODES, seed=config.seed + 1_000_003) as env:
+    with fresh_env(config) as env:
         shapes = {name: list(value.shape[1:]) for name, value in readings_of(env).items()}
         if shapes != controller.input_shapes:
             raise InputError(

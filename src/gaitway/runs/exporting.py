@@ -15,7 +15,7 @@ from gaitway.env import DirectEnv
 from gaitway.env.tree import leaves, tree_map
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
-from gaitway.managers.controller import TARGET_OUTPUTS, TaskController
+from gaitway.managers.controller import TARGET_OUTPUTS, TaskController, exported_terms
 from gaitway.policy import FORMAT, METADATA_KEY
 from gaitway.rl import Policy
 from gaitway.runs.folder import Run
@@ -58,6 +58,8 @@ def readings_of(env: DirectEnv) -> dict[str, Tensor]:
 def check_exportable(env: DirectEnv) -> None:
     for name in readings_of(env).keys() & _RESERVED:
         raise InputError(f"observations.policy.{name}: the exported controller uses this name")
+    if isinstance(env, TaskEnv):
+        exported_terms(env)
 
 
 def export(run: Run) -> Path:

@@ -109,7 +109,7 @@ def collides(model: mujoco.MjModel, geom: int) -> bool:
     return bool(model.geom_contype[geom] or model.geom_conaffinity[geom] or paired)
 
 
-def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
+def joints_above(model: mujoco.MjModel, body: int) -> list[int]:
     joints: list[int] = []
     while body:
         own = range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body])
@@ -123,7 +123,7 @@ def _limb_ends(model: mujoco.MjModel, data: mujoco.MjData) -> list[int]:
     links: dict[tuple[int, ...], list[int]] = {}
     for geom in range(model.ngeom):
         if collides(model, geom):
-            links.setdefault(tuple(_joints_above(model, model.geom_bodyid[geom])), []).append(geom)
+            links.setdefault(tuple(joints_above(model, model.geom_bodyid[geom])), []).append(geom)
     ends = []
     for chain, geoms in links.items():
         if chain and not any(other[: len(chain)] == chain != other for other in links):
@@ -134,14 +134,14 @@ def _limb_ends(model: mujoco.MjModel, data: mujoco.MjData) -> list[int]:
 
 def _footlike(data: mujoco.MjData, geom: int, knee: np.ndarray) -> float:
     """A shank's geom often reaches as far as the foot's, but its centre is much nearer."""
-    points, radius = _outline(data, geom)
+    points, radius = outline(data, geom)
     reach = np.linalg.norm(points - knee, axis=1).max() + radius
     return float(reach + 0.5 * np.linalg.norm(data.geom_xpos[geom] - knee))
 
 
 def _leg(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> Leg | None:
     body = model.geom_bodyid[foot]
-    chain, driven = _joints_above(model, body), joint_actuators(model)
+    chain, driven = joints_above(model, body), joint_actuators(model)
     hinges = [
         joint for joint in chain if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE.value
     ]
@@ -149,7 +149,7 @@ def _leg(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> Leg | None:
     joints = joints if len(joints) > 2 else hinges
     if len(joints) < 2:
         return None
-    points, radius = _outline(data, foot)
+    points, radius = outline(data, foot)
     knee = data.xanchor[joints[-1]]
     reach = np.linalg.norm(points - knee, axis=1)
     tip = points[reach > 0.97 * reach.max()].mean(0)
@@ -157,11 +157,11 @@ def _leg(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> Leg | None:
 
 
 def lowest_point(data: mujoco.MjData, geom: int) -> float:
-    points, radius = _outline(data, geom)
+    points, radius = outline(data, geom)
     return float(points[:, 2].min() - radius)
 
 
-def _outline(data: mujoco.MjData, geom: int) -> tuple[np.ndarray, float]:
+def outline(data: mujoco.MjData, geom: int) -> tuple[np.ndarray, float]:
     """A geom as the hull of some points, grown by a radius."""
     model = data.model
     kind, size = _GEOM(model.geom_type[geom]), model.geom_size[geom]

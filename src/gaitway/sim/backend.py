@@ -53,8 +53,8 @@ class Backend(Protocol):
     def derive(self, mask: Tensor) -> None:
         """Recompute the constants that follow from the parameters of these worlds."""
 
-    def step(self, ctrl: Tensor | None) -> Tensor:
-        """Run one control step, and return the mask of worlds that the engine found unstable.
+    def step(self, ctrl: Tensor | None, substep: int | None = None) -> Tensor:
+        """Run one control step, or one `substep` of it. Returns the worlds that became unstable.
 
         `ctrl` gives the controls of each substep. Without it, the state's `ctrl` is held.
         """

@@ -32,7 +32,7 @@ class ContactSensor(Sensor):
     ) -> None:
         if geoms is not None and bodies is not None:
             raise InputError("give geoms or bodies, not both")
-        spec, model, self._threshold = robot.spec, robot.file_model, threshold
+        spec, model, self._threshold = robot.spec, robot.model, threshold
         patterns = bodies or geoms or getattr(robot, "feet", None)
         if patterns is None:
             raise InputError("give the geoms or the bodies to watch")

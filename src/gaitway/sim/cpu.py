@@ -98,15 +98,16 @@ class CpuBackend:
         if self._has_constants:
             self.batch.set_const(mask.numpy())
 
-    def step(self, ctrl: Tensor | None) -> Tensor:
+    def step(self, ctrl: Tensor | None, substep: int | None = None) -> Tensor:
         self._stage[:] = 0
-        self._run(
-            self.batch.rollout,
-            self._substeps,
-            None if ctrl is None else ctrl.numpy(),
-            record=tuple(self._records),
-            out=self._records,
-        )
+        count, out = self._substeps, self._records
+        if substep is not None:
+            count, out = 1, {name: record[:, :1].copy() for name, record in out.items()}
+        controls = None if ctrl is None else ctrl.numpy()
+        self._run(self.batch.rollout, count, controls, record=tuple(out), out=out)
+        if substep is not None:
+            for name, record in out.items():
+                self._records[name][:, substep] = record[:, 0]
         # MuJoCo puts an unstable world back to its first pose, so only its counters tell.
         failed = self.batch.status != 0
         if np.count_nonzero(self.batch.warning):

@@ -1,8 +1,11 @@
-"""Joint drives: one PD law for every actuated joint, however its file describes it.
+"""Drives: one PD law for every actuated joint or tendon, however its file describes it.
 
     torque = clip(stiffness * (pos* - pos) + damping * (vel* - vel) + effort*, effort_limit)
 
 MuJoCo evaluates it in each substep. Its control is the part that the targets fix.
+
+A DC motor's torque also lies within ±stall - slope * vel. That is the law above with `slope * vel`
+added and then clipped to ±stall, and a second actuator that takes `slope * vel` off again.
 """
 
 import math
@@ -13,6 +16,9 @@ import numpy as np
 
 _JOINT_TRANSMISSIONS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 _ACTUATOR = mujoco.mjtObj.mjOBJ_ACTUATOR
+
+TENDON = "tendon/"
+"""What the name of a tendon's drive begins with. A pattern may leave it out."""
 
 
 @dataclass
@@ -26,6 +32,19 @@ class Drive:
     """Damping that acts whatever the effort limit: the joint's, and its actuators'."""
     is_pd: bool = True
     """False if the file's actuator has dynamics or a force law that a PD law cannot express."""
+    no_load_speed: float = math.inf
+    stall_effort: float = math.inf
+    delay: int = 0
+    """In physics steps."""
+
+    @property
+    def stall(self) -> float:
+        return self.stall_effort if math.isfinite(self.stall_effort) else self.effort_limit
+
+    @property
+    def slope(self) -> float:
+        """The effort that a DC motor loses for each unit of speed."""
+        return self.stall / self.no_load_speed if math.isfinite(self.no_load_speed) else 0.0
 
 
 def joint_actuators(model: mujoco.MjModel) -> dict[int, list[int]]:
@@ -37,15 +56,31 @@ def joint_actuators(model: mujoco.MjModel) -> dict[int, list[int]]:
     return found
 
 
+def tendon_actuators(model: mujoco.MjModel) -> dict[str, list[int]]:
+    """The ids of the file's actuators, by the drive's name for the tendon that they pull."""
+    found: dict[str, list[int]] = {}
+    for actuator in np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON.value):
+        name = model.tendon(model.actuator_trnid[actuator, 0]).name
+        found.setdefault(TENDON + name, []).append(int(actuator))
+    return found
+
+
 def is_scalar(model: mujoco.MjModel, joint: int) -> bool:
     return model.jnt_type[joint] >= mujoco.mjtJoint.mjJNT_SLIDE.value
 
 
-def read_drive(model: mujoco.MjModel, joint: int) -> Drive:
-    """What the file says about a joint's drive."""
-    drive = Drive(passive_damping=float(model.dof_damping[model.jnt_dofadr[joint]]))
-    limits = []
-    for actuator in joint_actuators(model).get(joint, []):
+def read_drive(model: mujoco.MjModel, name: str) -> Drive:
+    """What the file says about the drive of a joint or a tendon."""
+    if name in tendon_actuators(model):
+        index, actuators = model.tendon(name.removeprefix(TENDON)).id, tendon_actuators(model)[name]
+        damping, limited = model.tendon_damping[index], model.tendon_actfrclimited[index]
+        total = model.tendon_actfrcrange[index]
+    else:
+        index = model.joint(name).id
+        actuators, damping = joint_actuators(model).get(index, []), model.joint(name).damping[0]
+        limited, total = model.jnt_actfrclimited[index], model.jnt_actfrcrange[index]
+    drive, limits = Drive(passive_damping=float(damping)), []
+    for actuator in actuators:
         gear, gain = model.actuator_gear[actuator, 0], model.actuator_gainprm[actuator, 0]
         bias_type = model.actuator_biastype[actuator]
         drive.is_pd &= bool(
@@ -67,40 +102,54 @@ def read_drive(model: mujoco.MjModel, joint: int) -> Drive:
         drive.armature += float(model.actuator_armature[actuator] * gear**2)
         drive.passive_damping += float(model.actuator_damping[actuator] * gear**2)
     drive.effort_limit = float(max(limits, default=math.inf))
-    if model.jnt_actfrclimited[joint]:
-        drive.effort_limit = min(drive.effort_limit, _extent(model.jnt_actfrcrange[joint]))
+    if limited:
+        drive.effort_limit = min(drive.effort_limit, _extent(total))
     return drive
 
 
 def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str, Drive]) -> None:
     """Replace the joint actuators of `spec`, which compiled to `model`, by `drives`.
 
-    The new actuators come last, in the order of `drives`.
+    So too those of the tendons among `drives`. The new actuators come last, in the order of
+    `drives`, and just before them the second ones of DC motors.
     """
-    actuators = list(spec.actuators)
-    names = {}
-    for joint_id, ids in joint_actuators(model).items():
-        names[model.joint(joint_id).name] = actuators[ids[0]].name
+    actuators, names = list(spec.actuators), {}
+    replaced = {model.joint(joint).name: ids for joint, ids in joint_actuators(model).items()}
+    tendons = {name: ids for name, ids in tendon_actuators(model).items() if name in drives}
+    for name, ids in (replaced | tendons).items():
+        names[name] = actuators[ids[0]].name
         for actuator in ids:
             spec.delete(actuators[actuator])
-    for joint, drive in drives.items():
-        spec.joint(joint).damping[0] = drive.passive_damping
-        spec.joint(joint).armature += drive.armature
-        limited = math.isfinite(drive.effort_limit)
+
+    def add(name: str, label: str, stiffness: float, damping: float, limit: float) -> None:
         # Every field is set, since a new actuator starts from the file's defaults.
-        actuator = spec.add_actuator(name=names.get(joint, ""), target=joint)
+        actuator = spec.add_actuator(name=label)
         actuator.set_to_motor()
-        actuator.trntype = mujoco.mjtTrn.mjTRN_JOINT
+        actuator.target = name.removeprefix(TENDON) if name in tendons else name
+        actuator.trntype = (
+            mujoco.mjtTrn.mjTRN_TENDON if name in tendons else mujoco.mjtTrn.mjTRN_JOINT
+        )
         actuator.gear[:] = [1, 0, 0, 0, 0, 0]
         actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-        actuator.biasprm[:3] = [0, -drive.stiffness, -drive.damping]
+        actuator.biasprm[:3] = [0, -stiffness, -damping]
         actuator.ctrllimited = actuator.actlimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        actuator.forcelimited = int(limited)
-        actuator.forcerange = [-drive.effort_limit, drive.effort_limit] if limited else [0, 0]
+        actuator.forcelimited, actuator.forcerange = _range(limit)
         actuator.inheritrange = actuator.armature = actuator.delay = actuator.nsample = 0
         actuator.damping[:] = 0
-        # The drive's limit stands alone, so that it can be raised as well as lowered.
-        spec.joint(joint).actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+
+    for name, drive in drives.items():
+        if drive.slope:
+            add(name, "", 0, drive.slope, math.inf)
+    for name, drive in drives.items():
+        part = spec.tendon(name.removeprefix(TENDON)) if name in tendons else spec.joint(name)
+        part.damping[0] = drive.passive_damping
+        part.armature += drive.armature
+        own, total = (
+            (drive.stall, drive.effort_limit) if drive.slope else (drive.effort_limit, math.inf)
+        )
+        add(name, names.get(name, ""), drive.stiffness, drive.damping - drive.slope, own)
+        # The file's limit on the total is dropped, so that the drive's can be raised above it.
+        part.actfrclimited, part.actfrcrange = _range(total)
     kept = {actuator.name for actuator in spec.actuators}
     for sensor in list(spec.sensors):
         if sensor.objtype == _ACTUATOR and sensor.objname not in kept:
@@ -109,3 +158,8 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str,
 
 def _extent(bounds: np.ndarray) -> float:
     return float(np.abs(bounds).max())
+
+
+def _range(limit: float) -> tuple[int, list[float]]:
+    """Whether MuJoCo is to limit something, and to what."""
+    return (1, [-limit, limit]) if math.isfinite(limit) else (0, [0, 0])

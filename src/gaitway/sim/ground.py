@@ -1,4 +1,4 @@
-"""Putting a legged robot on a plane, and leaving only its feet to touch it."""
+"""Putting a robot alone in the world or on a plane, and leaving few of its geoms to collide."""
 
 import mujoco
 import numpy as np
@@ -22,13 +22,7 @@ _CONTACT_SETTINGS = (
 def stand_alone(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> str:
     """Leave the robot, free to move, on one plane at height 0. Returns the plane's name."""
     floor = _lay_floor(spec)
-    remove_geoms(spec, [geom for geom in spec.worldbody.geoms if geom.name != floor])
-    for body in list(spec.worldbody.bodies):
-        if body.name != base.name:
-            spec.delete(body)
-    for viewer in *spec.cameras, *spec.lights:
-        if viewer.targetbody and spec.body(viewer.targetbody) is None:
-            spec.delete(viewer)
+    remove_all_but(spec, base, floor)
     if not any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in base.joints):
         if base.joints:
             raise InputError(f"{base.name} is tied to the world by {base.joints[0].name}")
@@ -40,6 +34,17 @@ def stand_alone(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> str:
         for name, qpos in poses:
             spec.add_key(name=name, qpos=qpos)
     return floor
+
+
+def remove_all_but(spec: mujoco.MjSpec, base: mujoco.MjsBody, geom_kept: str = "") -> None:
+    """Empty the world of all but one body's tree, and one of its own geoms."""
+    remove_geoms(spec, [geom for geom in spec.worldbody.geoms if geom.name != geom_kept])
+    for body in list(spec.worldbody.bodies):
+        if body.name != base.name:
+            spec.delete(body)
+    for viewer in *spec.cameras, *spec.lights:
+        if viewer.targetbody and spec.body(viewer.targetbody) is None:
+            spec.delete(viewer)
 
 
 def _lay_floor(spec: mujoco.MjSpec) -> str:
@@ -114,7 +119,14 @@ def keep_only_feet(
         foot.priority = model.geom(floor).priority[0] + 1
         foot.condim, foot.contype, foot.conaffinity = 3, 0, 1
     spec.geom(floor).contype |= 1
+    for pair in list(spec.pairs):
+        if {pair.geomname1, pair.geomname2}.intersection(feet):
+            spec.delete(pair)
+    keep_only(spec, model, {floor, *feet, *kept})
 
+
+def keep_only(spec: mujoco.MjSpec, model: mujoco.MjModel, kept: set[str]) -> None:
+    """Drop what is only seen, and the geoms not `kept`. Inertias stay as they are in `model`."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body in spec.bodies[1:]:
         compiled = model.body(body.name)
@@ -123,11 +135,10 @@ def keep_only_feet(
         body.ipos, body.iquat = compiled.ipos, compiled.iquat
         body.fullinertia[:] = np.nan
         body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-    pairs = [pair for pair in spec.pairs if {pair.geomname1, pair.geomname2}.intersection(feet)]
-    for element in *pairs, *spec.cameras, *spec.lights, *spec.skins:
+    for element in *spec.cameras, *spec.lights, *spec.skins:
         spec.delete(element)
     wrapped = set(model.wrap_objid[model.wrap_type >= mujoco.mjtWrap.mjWRAP_SPHERE.value])
-    needed = {floor, *feet, *kept, *(model.geom(geom).name for geom in wrapped)}
+    needed = {*kept, *(model.geom(geom).name for geom in wrapped)}
     remove_geoms(spec, [geom for geom in spec.geoms if geom.name not in needed])
     used = {geom.meshname for geom in spec.geoms}
     for mesh in [mesh for mesh in spec.meshes if mesh.name not in used]:

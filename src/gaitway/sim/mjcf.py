@@ -8,7 +8,7 @@ from gaitway.errors import InputError
 
 
 def read_spec(file: Path) -> mujoco.MjSpec:
-    """The model in an MJCF file, with a name for every body, joint and geom."""
+    """The model in an MJCF file, with a name for every body, joint, geom and tendon."""
     if not file.is_file():
         raise InputError(f"there is no file {file}")
     if file.suffix.lower() in (".urdf", ".xacro"):
@@ -24,6 +24,8 @@ def read_spec(file: Path) -> mujoco.MjSpec:
         for kind, elements in ("joint", body.joints), ("geom", body.geoms):
             for place, element in enumerate(elements):
                 element.name = element.name or f"{body.name}_{kind}{place}_"
+    for index, tendon in enumerate(spec.tendons):
+        tendon.name = tendon.name or f"tendon{index}_"
     return spec
 
 

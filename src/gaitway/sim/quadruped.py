@@ -53,7 +53,9 @@ class Quadruped(Robot):
         stiffness: PerName | None = None,
         damping: PerName | None = None,
         effort_limit: PerName | None = None,
-        delay: int = 0,
+        no_load_speed: PerName | None = None,
+        stall_effort: PerName | None = None,
+        delay: int | dict[str, int] = 0,
         mirror: dict[str, str] | Literal[False] | None = None,
         simplify: bool = True,
     ) -> None:
@@ -66,6 +68,8 @@ class Quadruped(Robot):
             stiffness=stiffness,
             damping=damping,
             effort_limit=effort_limit,
+            no_load_speed=no_load_speed,
+            stall_effort=stall_effort,
             delay=delay,
         )
         with at("mirror"):
@@ -175,7 +179,8 @@ class Quadruped(Robot):
 
     def _drop_other_actuators(self, stated: bool) -> None:
         """The drives replace all of the file's actuators, but only a joint's can be read."""
-        for actuator in list(self.spec.actuators)[: -len(self.drives)]:
+        ours = sum(2 if drive.slope else 1 for drive in self.drives.values())
+        for actuator in list(self.spec.actuators)[:-ours]:
             if not stated:
                 raise InputError(
                     f"actuated: the file has an actuator on {actuator.target}, which is no joint. "
@@ -187,7 +192,7 @@ class Quadruped(Robot):
         if not self._simplify:
             return
         keep_only_feet(
-            self.spec, self.file_model, self.default_qpos, self.feet, self.floor, self.watched
+            self.spec, self.model, self.default_qpos, self.feet, self.floor, self.watched
         )
         for joint in self.spec.joints:  # each joint with friction is a constraint to solve
             if joint.frictionloss < _NEGLIGIBLE_FRICTION * self._torque:

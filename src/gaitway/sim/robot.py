@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import mujoco
 import numpy as np
-import torch
 from torch import Tensor
 
 from gaitway.config import Patterns, PerName, at, hashable, match, per_name, suggest
 from gaitway.errors import InputError
-from gaitway.rows import Columns, as_columns, put
+from gaitway.rows import Columns, as_columns
+from gaitway.sim.actuation import Actuation
+from gaitway.sim.chain import Chain
 from gaitway.sim.cpu import require_batch
-from gaitway.sim.drives import Drive, install_drives, is_scalar, joint_actuators, read_drive
+from gaitway.sim.drives import (
+    TENDON,
+    Drive,
+    install_drives,
+    is_scalar,
+    joint_actuators,
+    read_drive,
+    tendon_actuators,
+)
 from gaitway.sim.mjcf import compile_spec, read_spec
 from gaitway.sim.rotations import quat_to_matrix, rotate, unrotate
 
@@ -25,8 +34,6 @@ ACTUATED = "@actuated"
 
 _MOST_DELAY = 1000
 
-Target = Literal["pos", "vel", "effort"]
-
 
 class Robot:
     """A robot from an MJCF file. Each setting that is null is read from the file.
@@ -34,8 +41,9 @@ class Robot:
     `actuated` are the joints with a drive: those with an actuator, or all if none has one.
     `keyframe` gives the default pose ("home" if there is one, else the first), and `default_pos`
     changes joints of it. `stiffness`, `damping` and `effort_limit` set the drives' PD law; a
-    `damping` that is given also replaces the joint's own. Targets take effect `delay` physics
-    steps late.
+    `damping` that is given also replaces the joint's own. A `no_load_speed` makes a drive a DC
+    motor, whose effort falls from `stall_effort` at rest to zero at that speed. Targets take effect
+    `delay` physics steps late. The file's actuators on `tendons` become such drives too.
 
     What the reading methods return is shared between terms: do not write to it.
     """
@@ -45,19 +53,22 @@ class Robot:
         *,
         file: Path,
         actuated: Patterns | None = None,
+        tendons: Patterns | None = None,
         keyframe: str | None = None,
         default_pos: PerName | None = None,
         stiffness: PerName | None = None,
         damping: PerName | None = None,
         effort_limit: PerName | None = None,
-        delay: int = 0,
+        no_load_speed: PerName | None = None,
+        stall_effort: PerName | None = None,
+        delay: int | dict[str, int] = 0,
     ) -> None:
         require_batch()
-        if not 0 <= delay <= _MOST_DELAY:
-            raise InputError(f"delay: must be from 0 to {_MOST_DELAY}, not {delay}")
-        self.file, self._delay = file, delay
+        self.file = file
+        self.groups: dict[str, list[str]] = {}
+        """Joints by a name that stands in place of a pattern, beside "@actuated"."""
         self.watched: set[str] = set()
-        """The geoms whose contacts some sensor reads."""
+        """The geoms that must stay able to collide: objects, and what some sensor reads."""
         self.inferred: dict[str, Any] = {}
         """The values found for settings that were null."""
         with at("file"):
@@ -65,6 +76,8 @@ class Robot:
         self._prepare_spec()
         with at("file"):
             model = self.file_model = compile_spec(self.spec, file)
+        self.model = model
+        """The file's model, with the scene's objects once they are added."""
         ids = [joint for joint in range(model.njnt) if is_scalar(model, joint)]
         self.joints: list[str] = [model.joint(joint).name for joint in ids]
         """The hinge and slide joints, in the file's order."""
@@ -75,8 +88,15 @@ class Robot:
 
         with at("actuated"):
             driven = [model.joint(joint).name for joint in sorted(joint_actuators(model))]
-            self.actuated: list[str] = (
-                (driven or self.joints) if actuated is None else self.find_joints(actuated)
+            if not driven and tendons is None:
+                driven = self.joints
+            self.actuated: list[str] = driven if actuated is None else self.find_joints(actuated)
+        with at("tendons"):
+            pulled = self.actuated_tendons()
+            self.tendons: list[str] = (
+                self._default_tendons()
+                if tendons is None
+                else [pulled[index] for index in match(tendons, pulled, "actuated tendons")]
             )
         self.default_qpos = self._default_qpos(keyframe)
         with at("default_pos"):
@@ -85,6 +105,7 @@ class Robot:
         self.default_pos = dict(zip(self.joints, pose, strict=True))
         self.drives = self._default_drives()
         self._set_drives(stiffness=stiffness, damping=damping, effort_limit=effort_limit)
+        self._set_motors(no_load_speed, stall_effort, delay)
         self.inferred |= {"actuated": tuple(self.actuated), "default_pos": self.default_pos}
         for key in list(self.spec.keys):  # their sizes are those of the file's actuators
             self.spec.delete(key)
@@ -92,6 +113,12 @@ class Robot:
 
     def _prepare_spec(self) -> None:
         """A subclass may edit `self.spec` here, before anything is read from it."""
+
+    def actuated_tendons(self) -> list[str]:
+        return list(tendon_actuators(self.file_model))
+
+    def _default_tendons(self) -> list[str]:
+        return []
 
     def _default_qpos(self, keyframe: str | None) -> np.ndarray:
         model = self.file_model
@@ -106,8 +133,7 @@ class Robot:
         return model.key_qpos[names.index(keyframe)].copy()
 
     def _default_drives(self) -> dict[str, Drive]:
-        model = self.file_model
-        return {name: read_drive(model, model.joint(name).id) for name in self.actuated}
+        return {name: read_drive(self.file_model, name) for name in self.actuated + self.tendons}
 
     def _set_drives(self, **settings: PerName | None) -> None:
         names, drives = list(self.drives), list(self.drives.values())
@@ -117,7 +143,7 @@ class Robot:
                 for name, drive, number in zip(names, drives, given, strict=True):
                     if math.isnan(number):
                         continue
-                    is_limit = setting == "effort_limit"
+                    is_limit = setting not in ("stiffness", "damping")
                     if not (number > 0 if is_limit else 0 <= number < math.inf):
                         raise InputError(f"{name} cannot have {number}")
                     setattr(drive, setting, number)
@@ -131,89 +157,110 @@ class Robot:
                     "so give the joint a stiffness and a damping"
                 )
 
+    def _set_motors(
+        self, speed: PerName | None, stall: PerName | None, delay: int | dict[str, int]
+    ) -> None:
+        self._set_drives(no_load_speed=speed, stall_effort=stall)
+        with at("delay"):
+            delays = per_name(delay, list(self.drives), 0, "actuated joints")
+        for (name, drive), steps in zip(self.drives.items(), delays, strict=True):
+            if not 0 <= steps <= _MOST_DELAY:
+                raise InputError(f"delay: must be from 0 to {_MOST_DELAY}, not {steps:g}")
+            if math.isinf(drive.slope):
+                raise InputError(f"stall_effort: {name} has no effort limit, so it needs one")
+            if math.isfinite(drive.stall_effort) and not drive.slope:
+                raise InputError(f"no_load_speed: {name} has a stall_effort, so it needs one")
+            drive.delay = int(steps)
+
+    def rest(self, drive: str) -> float:
+        """The position of a joint, or the length of a tendon, in the default pose."""
+        if drive not in self.tendons:
+            return self.default_pos[drive]
+        data = mujoco.MjData(self.file_model)
+        data.qpos[:] = self.default_qpos[: self.file_model.nq]
+        mujoco.mj_fwdPosition(self.file_model, data)
+        return float(data.ten_length[self.file_model.tendon(drive.removeprefix(TENDON)).id])
+
+    def include_objects(self) -> None:
+        """Take in the bodies that were added to `spec`, which come after the robot's."""
+        with at("objects"):
+            self.model = compile_spec(self.spec, self.file)
+        self.default_qpos = np.r_[self.default_qpos, self.model.qpos0[self.file_model.nq :]]
+
     def complete(self) -> None:
         """A subclass may edit `self.spec` here, after the sensors have."""
 
     def bind(self, scene: "Scene") -> None:
         """Join a scene that has been compiled."""
-        self._scene, model, owner = scene, scene.model, scene.owner
-        self._drive_names, count = list(self.drives), len(self.drives)
-        self._first_drive = len(model.actuator_trnid) - count
-        self._ctrl = slice(model.nu - count, None)
-        self._efforts = scene.backend.trace("actuator_force")[:, :, model.nout - count :]
+        self._scene, model = scene, self.file_model
         self._columns: dict[Any, Columns] = {}
-        self._default = owner.tensor(self.default_qpos)
-        self._rest = owner.tensor([self.default_pos[name] for name in self.drives])
-        self.targets = {
-            target: owner.buffer(f"{target}_target", count, lasting=target == "pos")
-            for target in ("pos", "vel", "effort")
-        }
-        self.stiffness, self.damping = (
-            owner.buffer(name, count, lasting=True) for name in ("stiffness", "damping")
+        self._chains: dict[str, Chain] = {}
+        self._default = scene.owner.tensor(self.default_qpos)
+        self.actuation = Actuation(
+            scene, list(self.drives.values()), list(map(self.rest, self.drives))
         )
-        self.stiffness[:] = owner.tensor([drive.stiffness for drive in self.drives.values()])
-        self.damping[:] = owner.tensor([drive.damping for drive in self.drives.values()])
-        if self._delay:
-            self._queue = owner.buffer("queue", self._delay, 3, count, lasting=True)
+        self.targets = self.actuation.targets
+        self.stiffness, self.damping = self.actuation.stiffness, self.actuation.damping
         free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value)
         starts = {"qpos": model.jnt_qposadr, "qvel": model.jnt_dofadr} if free.size else {}
         self._base = {field: int(start[free[0]]) for field, start in starts.items()}
 
-    def reset(self, mask: Tensor) -> None:
-        put(self.targets["pos"], mask, self._rest)
-        if self._delay:
-            put(self._queue, mask, torch.stack(list(self.targets.values()), 1)[:, None])
-        self.hold(mask)
-
-    def hold(self, mask: Tensor) -> None:
-        """Make the physics' controls those of the present targets, as sensors should find them."""
-        ctrl = self._control(self.stiffness, self.damping, *self.targets.values())
-        self._scene.write("ctrl", self._ctrl, mask, ctrl)
-
-    def controls(self, substeps: int) -> Tensor | None:
-        """Pass the targets on to the physics. If they differ by substep, returns all controls."""
-        ctrl = self._scene.backend.state("ctrl")
-        if not self._delay:
-            ctrl[:, self._ctrl] = self._control(
-                self.stiffness, self.damping, *self.targets.values()
-            )
-            return None
-        newest = torch.stack(list(self.targets.values()), 1)[:, None]
-        queue = torch.cat([self._queue, newest.expand(-1, substeps, -1, -1)], 1)
-        self._queue.copy_(queue[:, substeps:])
-        ctrl = ctrl[:, None].repeat(1, substeps, 1)
-        ctrl[:, :, self._ctrl] = self._control(
-            self.stiffness[:, None], self.damping[:, None], *queue[:, :substeps].unbind(2)
-        )
-        return ctrl
-
-    @staticmethod
-    def _control(kp: Tensor, kd: Tensor, pos: Tensor, vel: Tensor, effort: Tensor) -> Tensor:
-        return effort.addcmul(kp, pos).addcmul_(kd, vel)
-
     def find_joints(self, patterns: Patterns) -> list[str]:
         """The joints that `patterns` match, in the order asked for."""
-        if patterns == ACTUATED:
-            return list(self.actuated)
-        return [self.joints[index] for index in match(patterns, self.joints, "joints")]
+        return self._find(patterns, self.joints, "joints")
 
     def find_actuated(self, patterns: Patterns) -> list[str]:
+        names = [name for name in self.drives if name not in self.tendons]
+        return self._find(patterns, names, "actuated joints")
+
+    def find_tendons(self, patterns: Patterns) -> list[str]:
+        if not self.tendons:
+            raise InputError("the robot has no driven tendon. Name some as robot.tendons")
+        return self._find(patterns, self.tendons, "driven tendons")
+
+    def _find(self, patterns: Patterns, names: list[str], kind: str) -> list[str]:
         if patterns == ACTUATED:
             return list(self.actuated)
-        names = list(self.drives)
-        return [names[index] for index in match(patterns, names, "actuated joints")]
+        if isinstance(patterns, str) and patterns in self.groups:
+            return list(self.groups[patterns])
+        return [names[index] for index in match(patterns, names, kind)]
 
     def columns(self, field: Literal["qpos", "qvel", "drive"], joints: Patterns) -> Columns:
-        """Where `joints` are in MuJoCo's `qpos` or `qvel`, or in the targets and gains."""
+        """Where `joints` are in MuJoCo's `qpos` or `qvel`, or in the targets and gains.
+
+        The last have tendons too, under their whole names.
+        """
         key = field, hashable(joints)
         if key not in self._columns:
             if field == "drive":
-                ids = [self._drive_names.index(name) for name in self.find_actuated(joints)]
+                are_named = isinstance(joints, tuple) and set(joints) <= self.drives.keys()
+                names = joints if are_named else self.find_actuated(joints)
+                ids = [list(self.drives).index(name) for name in names]
             else:
                 table = self._qpos_ids if field == "qpos" else self._dof_ids
                 ids = [int(table[self.joints.index(name)]) for name in self.find_joints(joints)]
             self._columns[key] = as_columns(ids, self._default.device)
         return self._columns[key]
+
+    def chain(self, frame: str) -> Chain:
+        """The kinematics up to the site or body called `frame`."""
+        if frame not in self._chains:
+            self._chains[frame] = Chain(self.file_model, frame, self._scene.owner.tensor)
+        return self._chains[frame]
+
+    def frame_pose(self, frame: str) -> tuple[Tensor, Tensor]:
+        """A site's or body's position (num_envs, 3) and rotation (num_envs, 3, 3) in the world.
+
+        It follows from the joints and the file's geometry, at less cost than the scene's readings.
+        """
+        chain = self.chain(frame)
+        end = self._scene.cached(
+            ("frame", frame), lambda: chain.frames(self.joint_pos(tuple(chain.joints)).T)[0]
+        )
+        pos, rotation = end[3].T, end[:3].permute(2, 1, 0)
+        if chain.floats:
+            return self.base_pos + rotate(self.base_rotation, pos), self.base_rotation @ rotation
+        return pos, rotation
 
     def joint_pos(self, joints: Patterns = ".*") -> Tensor:
         """In rad or m. Shape (num_envs, joints)."""
@@ -229,7 +276,7 @@ class Robot:
 
     def joint_effort(self, joints: Patterns = ACTUATED) -> Tensor:
         """What the drives applied in each substep. Shape (num_envs, substeps, joints)."""
-        return self._efforts[:, :, self.columns("drive", joints)].float()
+        return self.actuation.efforts()[:, :, self.columns("drive", joints)]
 
     @property
     def base_pos(self) -> Tensor:
@@ -319,12 +366,7 @@ class Robot:
         damping: Tensor | float | None = None,
     ) -> None:
         """Set the drives' gains in the rows of `mask`."""
-        bias = self._scene.backend.parameter("actuator_biasprm")[:, self._first_drive :]
-        for gains, value, place in (self.stiffness, stiffness, 1), (self.damping, damping, 2):
-            if value is not None:
-                put(gains, mask, value, self.columns("drive", joints))
-                put(bias[:, :, place], mask, -gains)
-        self.hold(mask)
+        self.actuation.write_gains(mask, self.columns("drive", joints), stiffness, damping)
 
     def _read_joints(self, field: Literal["qpos", "qvel"], joints: Patterns) -> Tensor:
         scene = self._scene

@@ -1,10 +1,11 @@
-"""A robot and its sensors, in many worlds at once."""
+"""A robot, objects and sensors, in many worlds at once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import mujoco
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,10 +15,11 @@ from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.backend import Backend, Owner
 from gaitway.sim.cpu import CpuBackend
 from gaitway.sim.mjcf import compile_spec, names_of
+from gaitway.sim.objects import SceneObject
 from gaitway.sim.physics import Physics
 from gaitway.sim.robot import Robot
 
-_POSITIONS = 1  # mjSTAGE_POS
+_POSITIONS, _VELOCITIES = 1, 2  # of mjtStage
 _NEEDED = mujoco.mjtDisableBit.mjDSBL_SENSOR.value | mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
 _PLURALS = {"body": "bodies", "geom": "geoms", "site": "sites", "sensor": "sensors"}
 
@@ -44,6 +46,7 @@ class Scene:
     def __init__(
         self,
         robot: Robot,
+        objects: dict[str, SceneObject],
         sensors: dict[str, Sensor],
         physics: Physics,
         physics_dt: float,
@@ -52,7 +55,9 @@ class Scene:
     ) -> None:
         if owner.device.type != "cpu":
             raise InputError(f"MuJoCo tasks run on the CPU, and not on {owner.device}")
-        self.robot, self.sensors, self.owner = robot, sensors, owner
+        self.robot, self.objects, self.sensors, self.owner = robot, objects, sensors, owner
+        self.controllers: list[Callable[[], None]] = []
+        """Called before every substep, to change the targets. They make a step much slower."""
         self.physics_dt, self.substeps, self._max_speed = physics_dt, substeps, physics.max_speed
         robot.complete()
         robot.spec.option.timestep = physics_dt
@@ -72,12 +77,23 @@ class Scene:
         self.diverged = torch.zeros(owner.num_envs, dtype=torch.bool, device=owner.device)
         """The worlds that went unstable in the last step."""
         robot.bind(self)
+        for thing in objects.values():
+            thing.bind(self)
         for name, sensor in sensors.items():
             sensor.bind(self, name)
 
     def step(self) -> None:
-        unstable = self.backend.step(self.robot.controls(self.substeps))
-        self._cache.clear()
+        controls = self.robot.actuation.controls
+        if self.controllers:
+            unstable = torch.zeros_like(self.diverged)
+            for substep in range(self.substeps):
+                for controller in self.controllers:
+                    controller()
+                unstable |= self.backend.step(controls(1), substep)
+                self._cache.clear()
+        else:
+            unstable = self.backend.step(controls(self.substeps))
+            self._cache.clear()
         qvel = self.read("qvel")
         # NaN fails the comparison too.
         self.diverged = ~(qvel.abs().amax(1) <= self._max_speed) | unstable
@@ -87,7 +103,7 @@ class Scene:
     def reset(self, mask: Tensor) -> None:
         self.backend.reset(mask)
         self._cache.clear()
-        self.robot.reset(mask)
+        self.robot.actuation.reset(mask)
 
     def cached(self, name: Hashable, compute: Callable[[], Tensor]) -> Tensor:
         """A quantity that is computed once for each state."""
@@ -137,6 +153,17 @@ class Scene:
     def output(self, field: str, stage: int) -> Tensor:
         """A field of `MjData`, computed up to the `mjtStage` for the present state."""
         return self.cached(f"{field} {stage}", lambda: self.backend.output(field, stage))
+
+    def inertia(self, dofs: list[int]) -> Tensor:
+        """The mass matrix among some degrees of freedom. Shape (num_envs, dofs, dofs)."""
+        model, key = self.model, ("inertia", *dofs)
+        if key not in self._ids:  # MuJoCo keeps the lower triangle's entries that can be non-zero
+            rows = np.repeat(np.arange(model.nv), model.M_rownnz)
+            places = np.full((model.nv, model.nv), len(rows))
+            places[rows, model.M_colind] = places[model.M_colind, rows] = np.arange(len(rows))
+            self._ids[key] = places[np.ix_(dofs, dofs)].ravel().tolist()
+        entries = torch.nn.functional.pad(self.output("M", _VELOCITIES), (0, 1))
+        return entries[:, self._ids[key]].view(-1, len(dofs), len(dofs))
 
     def body_pos(self, bodies: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, bodies, 3)."""

@@ -35,6 +35,15 @@ _ENTRIES = {
         "Walk at a commanded velocity, on any quadruped.",
         _ALL,
     ),
+    "reach": Entry("gaitway.tasks.reach:reach", "Reach a point, with any arm.", ("gaitway",)),
+    "push-cube": Entry(
+        "gaitway.tasks.push_cube:push_cube", "Push a cube to a goal, with any arm.", ("gaitway",)
+    ),
+    "reorient-cube": Entry(
+        "gaitway.tasks.reorient_cube:reorient_cube",
+        "Turn a cube in a four-fingered hand.",
+        ("gaitway",),
+    ),
 }
 
 

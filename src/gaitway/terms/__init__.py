@@ -1,14 +1,36 @@
 """The built-in terms. A config file names any of these without a module."""
 
-from gaitway.managers.task import survives
-from gaitway.sim import ContactSensor, Quadruped, Robot
-from gaitway.terms.actions import LegTargets, QfTerm, QposTerm, QvelTerm
+from gaitway.managers.task import metric_reaches, survives
+from gaitway.sim import Arm, ContactSensor, Floor, Quadruped, Robot, Shape
+from gaitway.terms.actions import (
+    BinaryGripperTerm,
+    DeltaQposTerm,
+    LegTargets,
+    QfTerm,
+    QposNormalizedTerm,
+    QposTerm,
+    QvelTerm,
+    TendonTerm,
+)
 from gaitway.terms.commands import GaitClock, UniformVelocityCommand
 from gaitway.terms.curricula import modify_reward_weight, scale_commands
 from gaitway.terms.events import (
     push_by_setting_velocity,
     reset_joints_by_offset,
     reset_root_state_uniform,
+)
+from gaitway.terms.manipulation import (
+    OrientationGoal,
+    PlanarGoal,
+    ReachableGoal,
+    goal_rotation,
+    object_axes,
+    object_strayed,
+    object_vel,
+    orientation_error,
+    orientation_progress,
+    orientation_reached,
+    reset_object,
 )
 from gaitway.terms.observations import (
     base_ang_vel,
@@ -25,6 +47,7 @@ from gaitway.terms.observations import (
     projected_gravity,
     sensor_data,
 )
+from gaitway.terms.points import closeness, displacement, distance, position, push_distance, within
 from gaitway.terms.randomization import (
     randomize_com,
     randomize_friction,
@@ -50,17 +73,30 @@ from gaitway.terms.rewards import (
     trot,
     undesired_contacts,
 )
+from gaitway.terms.task_space import EefPoseTerm, OperationalSpaceTerm, ik_success
 from gaitway.terms.terminations import bad_orientation, base_too_low, illegal_contact, joint_beyond
 
 __all__ = [
+    "Arm",
+    "BinaryGripperTerm",
     "ContactSensor",
+    "DeltaQposTerm",
+    "EefPoseTerm",
+    "Floor",
     "GaitClock",
     "LegTargets",
+    "OperationalSpaceTerm",
+    "OrientationGoal",
+    "PlanarGoal",
     "QfTerm",
+    "QposNormalizedTerm",
     "QposTerm",
     "Quadruped",
     "QvelTerm",
+    "ReachableGoal",
     "Robot",
+    "Shape",
+    "TendonTerm",
     "UniformVelocityCommand",
     "action_l2",
     "action_rate_l2",
@@ -73,11 +109,16 @@ __all__ = [
     "base_lin_vel",
     "base_too_low",
     "body_pos",
+    "closeness",
     "contacts",
+    "displacement",
+    "distance",
     "feet_air_time",
     "flat_orientation_l2",
     "gait_phase",
     "generated_commands",
+    "goal_rotation",
+    "ik_success",
     "illegal_contact",
     "is_alive",
     "joint_beyond",
@@ -90,14 +131,24 @@ __all__ = [
     "last_action",
     "lin_vel_xy_error",
     "lin_vel_z_l2",
+    "metric_reaches",
     "modify_reward_weight",
+    "object_axes",
+    "object_strayed",
+    "object_vel",
+    "orientation_error",
+    "orientation_progress",
+    "orientation_reached",
+    "position",
     "projected_gravity",
     "push_by_setting_velocity",
+    "push_distance",
     "randomize_com",
     "randomize_friction",
     "randomize_gains",
     "randomize_mass",
     "reset_joints_by_offset",
+    "reset_object",
     "reset_root_state_uniform",
     "scale_commands",
     "sensor_data",
@@ -106,4 +157,5 @@ __all__ = [
     "track_lin_vel_xy_exp",
     "trot",
     "undesired_contacts",
+    "within",
 ]

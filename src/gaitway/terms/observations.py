@@ -59,7 +59,12 @@ class _JointReading:
         slide = mujoco.mjtJoint.mjJNT_SLIDE.value
         units = ["m" if env.scene.model.joint(name).type == slide else "rad" for name in names]
         unit = ", ".join(unit + self._per for unit in (units if len(set(units)) > 1 else units[:1]))
-        self.meaning = Meaning(unit, "joint", joint_mirror(env.robot, names, self._absolute), names)
+        self.meaning = Meaning(
+            unit, "joint", joint_mirror(env.robot, names, self._absolute), names, self._zero(env)
+        )
+
+    def _zero(self, env: TaskEnv) -> list[float] | None:
+        return None
 
 
 class joint_pos(_JointReading):
@@ -67,12 +72,18 @@ class joint_pos(_JointReading):
 
     _absolute = True
 
+    def _zero(self, env: TaskEnv) -> list[float]:
+        return [0.0] * len(self._joints)
+
     def __call__(self, env: TaskEnv) -> Tensor:
         return env.robot.joint_pos(self._joints)
 
 
 class joint_pos_rel(_JointReading):
     """Joint positions less the default pose."""
+
+    def _zero(self, env: TaskEnv) -> list[float]:
+        return [env.robot.default_pos[joint] for joint in self._joints]
 
     def __call__(self, env: TaskEnv) -> Tensor:
         return env.robot.joint_pos(self._joints) - env.robot.default_joint_pos(self._joints)
