@@ -11,7 +11,12 @@ from gaitway.rl import LIBRARIES
 from gaitway.rows import put
 
 OUTSIDE = [name for name in LIBRARIES if name != "gaitway"]
-LEARNERS = [(name, algo) for name, library in LIBRARIES.items() for algo in library.trainers]
+LEARNERS = [
+    (name, algo)
+    for name, library in LIBRARIES.items()
+    for algo in library.trainers
+    if algo != "grpo"
+]
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 
 

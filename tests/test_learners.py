@@ -55,12 +55,12 @@ def test_the_next_episode_does_not_reach_back(library):
 @pytest.mark.parametrize("library", RECURRENT)
 @pytest.mark.parametrize("memory", ["gru", "lstm"])
 def test_a_recurrent_critic_values_a_final_observation_with_its_episode_in_mind(library, memory):
-    def targets(values, horizon):
-        agent = tiny(horizon=horizon, gamma=0.5, lam=0.0, normalize=False, memory=memory)
+    def targets(values):
+        agent = tiny(gamma=0.5, lam=0.0, normalize=False, memory=memory)
         return value_targets(library, make_trainer(Readable(values), agent, library=library))
 
     # With no λ, a target is the reward and the next value, whether or not the episode goes on.
-    cut, going_on = targets((1, 2, 3), 4), targets((1, 2, 3, 4, 5, 6), 4)
+    cut, going_on = targets((1, 2, 3)), targets((1, 2, 3, 4, 5, 6))
     assert cut == near(going_on[:2] * 2)
     assert cut[1] != near(1, 1e-4)
 
@@ -244,6 +244,14 @@ def test_an_overflowing_loss_stops_training(library):
             lambda t: t.model.policy.action_net.in_features,
             3,
         ),
+        (
+            "rl_games",
+            {"config.central_value_config.network.mlp.units": [3]},
+            lambda t: t.learner.model.a2c_network.mu.in_features,
+            8,
+        ),
+        ("rl_games", {"config.minibatch_size_per_env": 1}, lambda t: t.learner.minibatch_size, 2),
+        ("torchrl", {"entropy_coeff": 0.1}, lambda t: t.loss.entropy_bonus, True),
         ("sb3", {"n_minibatches": 2}, lambda t: t.model.batch_size, 4),
         (
             "skrl",
@@ -310,6 +318,14 @@ def test_an_sb3_schedule_spans_the_run():
             {"rl_games": {"config.gama": 1}},
             r"config\.gama: RL Games does not read",
         ),
+        (
+            "rl_games",
+            "ppo",
+            Counter,
+            {"rl_games": {"model.name": "continuous_a2c_tanh"}},
+            "follows from",
+        ),
+        ("sb3", "ppo", Counter, {"sb3": {"vf_coef": "x"}}, r"cannot use agent\.sb3\.vf_coef"),
         ("sb3", "ppo", Counter, {"sb3": {"gama": 1}}, "gama"),
         (
             "sb3",
@@ -331,10 +347,19 @@ def test_an_sb3_schedule_spans_the_run():
 )
 def test_what_a_library_cannot_do_is_refused_by_name(library, algo, env, settings, message):
     with pytest.raises(InputError, match=message):
-        make_trainer(env(), tiny(**settings), library=library, algo=algo)
+        make_trainer(env(), tiny(**settings), library=library, algo=algo).train(1)
 
 
 def test_a_missing_library_gives_its_install_command(monkeypatch):
     monkeypatch.setattr("gaitway.rl.libraries.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'rl-games is not installed.*"gaitway\[rl-games\]"'):
         make_trainer(Counter(), library="rl_games")
+
+
+def test_rl_games_recurrent_critic_sees_each_observation_once():
+    agent = tiny(memory="gru", normalize=False, learning_rate=1e-12, target_kl=None)
+    trainer = make_trainer(Readable(range(20), num_envs=1), agent, library="rl_games")
+    trainer.train(2)
+    critic = trainer.learner.central_value_net
+    expected = critic.model.a2c_network.rnn.rnn(torch.arange(8.0).view(8, 1, 1))[1]
+    assert flat(critic.rnn_states[0]) == near(flat(expected))

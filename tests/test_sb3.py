@@ -74,8 +74,9 @@ def test_the_infos_of_a_time_out_a_fall_and_neither(fast):
             is_time_out,
             [2],
         )
-        figures = {"r": 3, "l": 2, "reward/count": 3, "ending/fell": not is_time_out}
-        assert info["episode"].items() >= figures.items()
+        assert info["episode"] == {"r": 3, "l": 2}
+        figures = {"reward/count": 3, "ending/fell": not is_time_out}
+        assert info["episode_terms"].items() >= figures.items()
     full = {
         "TimeLimit.truncated": False,
         "diverged": False,
@@ -120,7 +121,13 @@ def test_a_seeded_model_repeats():
 
 
 def test_every_episode_counts_once_in_its_log(tmp_path):
-    model = PPO("MlpPolicy", Sb3VecEnvWrapper(Falling()), n_steps=24, batch_size=96, device="cpu")
+    model = PPO(
+        "MlpPolicy",
+        VecMonitor(Sb3VecEnvWrapper(Falling())),
+        n_steps=24,
+        batch_size=96,
+        device="cpu",
+    )
     model.set_logger(configure(str(tmp_path), ["csv"]))
     model.learn(96, EpisodeStatisticsCallback()).logger.close()
     (row,) = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
@@ -273,3 +280,19 @@ def test_what_a_config_cannot_mean_is_refused(cfg, message, tmp_path, monkeypatc
     with pytest.raises(InputError, match=message):
         process_sb3_cfg(cfg, 1)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_asymmetric_actor_has_its_features_extractor():
+    class Watched(Camera):
+        def observe(self):
+            return super().observe() | {"critic": self.episode_length_buf.float()[:, None]}
+
+        def _open(self):
+            self.single_observation_space["critic"] = UNBOUNDED
+            super()._open()
+
+    env = Watched(spaces.Box(0, 255, (36, 36, 3), np.uint8), 9)
+    adapter = Sb3VecEnvWrapper(env, groups=("policy", "critic"))
+    policy = PPO(AsymmetricPolicy, adapter, n_steps=2, batch_size=4, n_epochs=1).learn(4).policy
+    assert policy.mlp_extractor.policy_net[0].in_features == 256  # NatureCNN's
+    assert all(parameter.grad is not None for parameter in policy.parameters())

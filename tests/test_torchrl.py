@@ -121,3 +121,13 @@ def test_an_absent_device_and_a_taken_name_are_refused():
     env.single_observation_space["action"] = env.single_action_space
     with pytest.raises(InputError, match=r"observations\.action: TorchRL uses this name"):
         TorchRLWrapper(env)
+
+
+def test_its_collectors_seed_reaches_later_episodes():
+    def starts(seed):
+        env = gaitway.make("cartpole", 2, overrides={"episode_seconds": 0.04})
+        collector = Collector(TorchRLWrapper(env), STILL, frames_per_batch=8, total_frames=8)
+        collector.set_seed(seed)
+        return flat(next(iter(collector))["policy"][:, 2])
+
+    assert starts(1) == starts(1) != starts(2)

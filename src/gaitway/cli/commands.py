@@ -13,6 +13,7 @@ from gaitway.cli.show import describe_task
 from gaitway.config import parse_assignments
 from gaitway.errors import InputError
 from gaitway.runs import Run, RunConfig
+from gaitway.tasks.files import DECLARED
 
 _FLAG_PATHS = {
     "robot": "robot.file",
@@ -32,9 +33,10 @@ def run_show(args: Namespace) -> None:
 
 def run_train(args: Namespace) -> None:
     config = _config_of(args)
-    label = re.sub(r"[^\w-]", "-", config.name.rpartition(":")[2])
+    name = config.name if config.name != DECLARED else Path(args.config or args.words[0]).stem
+    label = re.sub(r"[^\w-]", "-", name.rpartition(":")[2])
     path = args.out or Path("runs") / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
-    with progress_display(f"Training {config.name} in {path}") as watch:
+    with progress_display(f"Training {name} in {path}") as watch:
         run = runs.train(config, path, watch)
     _finish(run)
 
@@ -49,7 +51,7 @@ def run_resume(args: Namespace) -> None:
 
 
 def run_export(args: Namespace) -> None:
-    print(f"Wrote {runs.export(Run(args.run))}", flush=True)
+    print(f"Wrote {runs.export(Run(args.run), args.best)}", flush=True)
 
 
 def run_eval(args: Namespace) -> None:

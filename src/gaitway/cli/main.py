@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
             "words",
             nargs="*",
             metavar="TASK [PATH=VALUE]",
-            help="a name, module:function or file.py:function; then settings to change",
+            help="a name, module:function, file.py:function or a YAML or JSON file; then settings to change",
         )
         sub.add_argument("--robot", type=Path, metavar="FILE", help="an MJCF file (robot.file)")
         sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")
@@ -45,7 +45,9 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--library", metavar="L", help="gaitway (default), rsl_rl, rl_games, sb3, skrl or torchrl"
     )
-    train.add_argument("--algo", metavar="A", help="ppo (default) or, in the other libraries, sac")
+    train.add_argument(
+        "--algo", metavar="A", help="ppo (default); grpo; or sac, in other libraries"
+    )
     train.add_argument("--num-envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     for sub in resume, evaluate, export:
@@ -54,6 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--iterations", type=int, metavar="N", help="the total to reach")
         sub.add_argument("--sim-device", metavar="D", help="for the env; default: cpu")
         sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
+    export.add_argument("--best", action="store_true", help="use the best checkpoint, not the last")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 

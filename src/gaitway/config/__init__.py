@@ -1,6 +1,6 @@
 """Terms, and the one dotted-path rule that changes any setting."""
 
-from gaitway.config.agent import Agent, Sac
+from gaitway.config.agent import Agent, Grpo, Sac
 from gaitway.config.files import dump_yaml, parse_assignments, read_config
 from gaitway.config.names import Patterns, PerName, hashable, match, per_name, suggest
 from gaitway.config.overrides import apply, describe, flatten, validate
@@ -8,6 +8,7 @@ from gaitway.config.term import Term, at, check_call, find_function
 
 __all__ = [
     "Agent",
+    "Grpo",
     "Patterns",
     "PerName",
     "Sac",

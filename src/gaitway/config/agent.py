@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from gaitway.errors import InputError
@@ -36,6 +37,25 @@ class Sac:
 
 
 @dataclass(frozen=True)
+class Grpo:
+    """What GRPO needs beyond the common settings."""
+
+    group_size: int = 8
+    clone: bool = True
+    """Start the members of a group from one state."""
+    kl: float = 0.0
+    """Weight of the KL from the reference policy."""
+    reference: Path | None = None
+    """A run or a checkpoint to start from and stay near. If null, the first weights."""
+
+    def __post_init__(self) -> None:
+        if self.group_size < 2:
+            raise InputError(f"group_size: must be at least 2, not {self.group_size}")
+        if not 0 <= self.kl < math.inf:
+            raise InputError(f"kl: must be from 0 and finite, not {self.kl}")
+
+
+@dataclass(frozen=True)
 class Agent:
     """The settings that every library is given. The defaults suit a small task on a CPU."""
 
@@ -60,6 +80,8 @@ class Agent:
     learning_rate: float = 1e-3
     target_kl: float | None = 0.02
     """The learning rate adapts to keep each update near this. With null it stays fixed."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """How the target KL or, without one, the learning rate falls to zero over the iterations."""
     max_grad_norm: float = 1.0
     normalize: bool = True
     """Standardise observations by their running mean and deviation."""
@@ -67,6 +89,9 @@ class Agent:
     """Use the task's left-right symmetry, if it declares one."""
     save_seconds: float = 30.0
     """Time between checkpoints."""
+    eval_every: int | None = 200
+    """Iterations between evaluations, which keep the best checkpoint."""
+    grpo: Grpo = field(default_factory=Grpo)
     sac: Sac = field(default_factory=Sac)
     # Settings under each library's own names, which are laid over those made from the above.
     rsl_rl: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +103,7 @@ class Agent:
     def __post_init__(self) -> None:
         _require_positive(self, "num_envs", "iterations", "horizon", "epochs", "minibatches")
         _require_positive(self, "memory_size", "initial_std", "clip", "learning_rate")
-        _require_positive(self, "target_kl", "max_grad_norm")
+        _require_positive(self, "target_kl", "max_grad_norm", "eval_every")
         for name in "gamma", "lam":
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name}: must be between 0 and 1, not {getattr(self, name)}")

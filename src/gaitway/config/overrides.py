@@ -149,9 +149,22 @@ class _Editor:
         for path, value in changes:
             if path == _WHOLE and _is_object(value):
                 node = validate(value, kind)
+            elif (
+                path == _WHOLE
+                and not self.exact
+                and typing.get_origin(kind) is dict
+                and _lists_all(_parsed(value))
+            ):
+                node = {}
         grouped = self.group(changes, node, kind)
         if inspect.isclass(kind) and issubclass(kind, Term):
             node = self.choose_function(node, kind, grouped.pop("func", []))
+            if "params" in grouped and "params" not in node.settings:
+                with at("params"):
+                    for name, inner in self.group(grouped.pop("params"), node, kind).items():
+                        grouped.setdefault(name, []).extend(inner)
+            if grouped.get("mode") == [(_WHOLE, "pre")] and "mode" not in node.settings:
+                del grouped["mode"]  # as EmbodiChain says of a term that acts before the physics
         elif node is None:
             node = {} if typing.get_origin(kind) is dict else kind()
         children = _children(node, kind)
@@ -237,6 +250,16 @@ def _is_object(value: Any) -> bool:
     if isinstance(value, Typed):
         return False
     return isinstance(value, Term) or callable(value) or dataclasses.is_dataclass(value)
+
+
+def _lists_all(section: Any) -> bool:
+    """Whether terms are in the form `{func: ..., params: {...}}`, whose files list all there are."""
+    if not isinstance(section, Mapping) or not all(
+        isinstance(x, Mapping) for x in section.values()
+    ):
+        return False
+    terms = section.values()
+    return all("func" in term for term in terms) and any("params" in term for term in terms)
 
 
 def _adds_term(changes: _Changes) -> bool:

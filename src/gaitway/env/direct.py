@@ -230,6 +230,10 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             self._restart(mask)
         return self.get_observations(), {}
 
+    def reseed(self, seed: int) -> None:
+        """Make all later draws follow from `seed`, with no reset."""
+        self.random.seed(seed, self.all_rows)
+
     def get_observations(self) -> Observations:
         return tree_map(Tensor.clone, self._observations)
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,16 +44,20 @@ class Link:
     """An env, as seen from a learner on `device`, whose actions are clipped to ±`clip_actions`."""
 
     def __init__(
-        self, env: Env, device: str | torch.device | None = None, clip_actions: float | None = None
+        self,
+        env: Env,
+        device: str | torch.device | None = None,
+        clip_actions: float | None = None,
+        needs: Sequence[str] = (),
     ) -> None:
-        if missing := [name for name in _NEEDED if not hasattr(env, name)]:
+        if missing := [name for name in (*_NEEDED, *needs) if not hasattr(env, name)]:
             raise InputError(
                 f"a {type(env).__name__} is not a batched RL env: it has no {', '.join(missing)}"
             )
         if "policy" not in getattr(env.single_observation_space, "spaces", ()):
             raise InputError(f'the observations of {env!r} have no group called "policy"')
         self.env, self.num_envs = env, env.num_envs
-        self.sim_device = torch.device(env.device)
+        self.sim_device = torch.empty(0, device=env.device).device  # with its index filled in
         self.device = self.sim_device if device is None else find_device(device)
         self.groups: spaces.Dict = copy.deepcopy(env.single_observation_space)
         self.actions = ActionLayout(env.single_action_space)
@@ -154,7 +159,9 @@ class Adapter:
         return getattr(self.env, "render_mode", None)
 
     def seed(self, seed: int | None = None) -> Any:
-        """Seed the env at the next reset."""
+        """Seed the env at the next reset and, if it can be, now: some libraries never reset."""
+        if seed is not None and hasattr(self.env, "reseed"):
+            self.env.reseed(seed)
         self.link.next_seed = seed
         return seed
 

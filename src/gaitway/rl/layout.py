@@ -23,7 +23,7 @@ def space_leaves(space: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple
         yield path, space
 
 
-def pick(tree: Any, path: tuple[str, ...]) -> Tensor:
+def pick(tree: Any, path: tuple[str, ...]) -> Any:
     return reduce(getitem, path, tree)
 
 

@@ -24,7 +24,7 @@ class Library:
 
 
 LIBRARIES = {
-    "gaitway": Library("gaitway", (), {"ppo": "ppo:PPO"}),
+    "gaitway": Library("gaitway", (), {"ppo": "ppo:PPO", "grpo": "grpo:GRPO"}),
     "rsl_rl": Library(
         "rsl_rl",
         ("rsl-rl-lib", "tensordict"),

@@ -3,7 +3,7 @@
 import copy
 import time
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
@@ -18,15 +18,12 @@ from gaitway.rl.policy import Policy
 from gaitway.rl.trainer import Trainer
 
 Samples: TypeAlias = dict[str, Tensor]
-"""Tensors over (steps, envs), as the networks see them. A "…_state" is each env's at the start."""
+"""Tensors over (steps, envs), as the networks see them. A "…_state" is each env's at the start,
+and only what is in the "mask" counts, if there is one.
+"""
 
-
-@dataclass
-class Steps:
-    """What each step started from and led to, as the env gave it."""
-
-    obs: list[Observations] = field(default_factory=list)
-    final_obs: list[Observations] = field(default_factory=list)
+Watch: TypeAlias = Callable[[Observations, Observations, Tensor, Tensor], bool]
+"""Is given each step's first and final observations, and its two flags."""
 
 
 class OnPolicy(Trainer):
@@ -61,8 +58,8 @@ class OnPolicy(Trainer):
     def collect(self) -> Samples:
         """One iteration's samples, with their "advantages"."""
 
-    def roll(self, count: int, steps: Steps | None = None) -> Samples:
-        """Run the policy for `count` steps of every env."""
+    def roll(self, count: int, goes_on: Watch) -> Samples:
+        """Run the policy for `count` steps of every env, or until `goes_on` says no."""
         env, actor, frame = self.env, self.actor, self.frame
         state = first_state = self.states["actor"]
         obs, rows = env.get_observations(), []
@@ -76,9 +73,8 @@ class OnPolicy(Trainer):
             if actor.state_size:
                 state = forget(state, terminated | truncated)
             rows.append((seen, output, action, reward, terminated, truncated))
-            if steps:
-                steps.obs.append(obs)
-                steps.final_obs.append(extras["final_obs"])
+            if not goes_on(obs, extras["final_obs"], terminated, truncated):
+                break
             obs = next_obs
         self.states["actor"] = state
         seen, outputs, actions, rewards, terminated, truncated = (
@@ -111,7 +107,9 @@ class OnPolicy(Trainer):
         figures = dict(zip(last_epoch[0], means.tolist(), strict=True))
         self.actor_optimizer.rate = self.adapted(self.actor_optimizer.rate, figures["policy/kl"])
         if agent.normalize:  # only now, so that the epochs saw what the rollout saw
-            actor.normalizer.update(seen.flatten(0, 1))
+            actor.normalizer.update(
+                seen[samples["mask"]] if "mask" in samples else seen.flatten(0, 1)
+            )
         return figures | actor.figures() | {"policy/learning_rate": self.actor_optimizer.rate}
 
     def _columns(self, samples: Samples) -> Samples:
@@ -120,7 +118,9 @@ class OnPolicy(Trainer):
         rest = {name: x for name, x in samples.items() if name not in states}
         if self.actor.state_size:
             return states | {name: x.transpose(0, 1).contiguous() for name, x in rest.items()}
-        return {name: x.flatten(0, 1) for name, x in rest.items() if name != "ended"}
+        mask = rest.pop("mask", None)
+        del rest["ended"]
+        return {name: x.flatten(0, 1) if mask is None else x[mask] for name, x in rest.items()}
 
     def descend(self, batch: Samples) -> dict[str, Tensor]:
         """One gradient step. Returns figures, the KL from the old policy among them."""
@@ -132,10 +132,16 @@ class OnPolicy(Trainer):
         gain = torch.minimum(ratio * advantages, clipped * advantages)
         if agent.entropy:
             gain = gain + agent.entropy * actor.entropy(output)
-        loss = -gain.mean()
+        if "reference_log_probs" in batch:
+            gap = batch["reference_log_probs"] - batch["log_probs"] - log_ratio
+            gain = gain - agent.grpo.kl * (gap.exp() - gap - 1)
+        loss = -_mean(gain, batch.get("mask"))
         self.actor_optimizer.minimize(loss)
         with torch.no_grad():
-            return {"loss/policy": loss.detach(), "policy/kl": (ratio - 1 - log_ratio).mean()}
+            return {
+                "loss/policy": loss.detach(),
+                "policy/kl": _mean(ratio - 1 - log_ratio, batch.get("mask")),
+            }
 
     def parts(self) -> dict[str, Any]:
         """What is saved through its own `state_dict`."""
@@ -148,11 +154,19 @@ class OnPolicy(Trainer):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self.parts().items():
-            # A checkpoint may also hold the task's mirrors, which the frame has from the task.
-            part.load_state_dict({k: v for k, v in state[name].items() if "reflect" not in k})
+            self.load_part(part, state[name])
         self.iteration = state["iteration"]
         self._generator.set_state(state["generator"].cpu())
         self.states |= {name: x.to(self.device) for name, x in state.get("states", {}).items()}
 
+    @staticmethod
+    def load_part(part: Any, state: dict[str, Any]) -> None:
+        """A checkpoint may also hold the task's mirrors, which the frame has from the task."""
+        part.load_state_dict({key: x for key, x in state.items() if "reflect" not in key})
+
     def policy(self) -> Policy:
         return Policy(self.frame, self.actor, self.actor.state_size)
+
+
+def _mean(values: Tensor, mask: Tensor | None) -> Tensor:
+    return values.mean() if mask is None else values.where(mask, 0).sum() / mask.sum()

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaitway.errors import InputError
+from gaitway.env.tree import tree_map
+from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import snapshot
 from gaitway.rl.adapter import is_unbounded
 from gaitway.rl.trainer import Trainer
@@ -28,6 +29,7 @@ class OutsideTrainer(Trainer):
     title: ClassVar[str]
     is_sac: ClassVar[bool] = False
     has_memory: ClassVar[bool] = False
+    has_schedule: ClassVar[bool] = False
     decided: ClassVar[dict[str, str]] = {}
     """Native settings that are not the user's to give, each with the reason."""
     saved: dict[str, str]
@@ -45,11 +47,14 @@ class OutsideTrainer(Trainer):
         name, actions = f"{self.title}'s {'SAC' if self.is_sac else 'PPO'}", self.frame.actions
         if self.agent.memory and not self.has_memory:
             raise InputError(f'agent.memory: {name} cannot train a "{self.agent.memory}" here')
+        if self.agent.schedule != "constant" and not self.has_schedule:
+            raise InputError(f"agent.schedule: {name} sets its own rate. Use agent.{self.library}")
         if self.is_sac and (actions.choices or is_unbounded(actions.space)):
             raise InputError(
                 f"{name} squashes its actions into a Box's bounds, and the action space is "
                 f"{self.env.single_action_space}. Give the task bounded, continuous actions"
             )
+        self._has_updated = False
         self.view = FlatView(self.env, self.frame, self.stepped)
         self._steps, self._threads, self._collected = 0, torch.get_num_threads(), 0.0
         try:
@@ -58,17 +63,13 @@ class OutsideTrainer(Trainer):
                 self.build_learner()
         except InputError:
             raise
-        except (
-            ArithmeticError,
-            AssertionError,
-            AttributeError,
-            ImportError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
-            # This is how libraries refuse a setting.
-            raise InputError(f"agent: {name} cannot use these settings: {error!r}") from error
+        except Exception as error:  # libraries refuse a setting with errors of every kind
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: Exception) -> InputError:
+        given = ", ".join(f"agent.{self.library}.{path}" for path in self.native())
+        reason = " ".join(repr(error).split())[:400]
+        return InputError(f"{self.title} cannot use {given or 'these agent settings'}: {reason}")
 
     def iterate(self) -> dict[str, float]:
         start = self._collected = time.perf_counter()
@@ -77,12 +78,18 @@ class OutsideTrainer(Trainer):
         try:
             with self._seeded(self.iteration + 1):
                 figures = self.learn()
-        except (ValueError, RuntimeError) as error:
+        except Exception as error:
             if any(not x.isfinite().all() for x in self.policy().parameters()):
                 raise self.divergence() from error
+            # Some settings are first read in an update.
+            if self.native() and not self._has_updated and not isinstance(error, GaitwayError):
+                raise self._refusal(error) from error
             raise
         finally:
             torch.set_num_threads(self._threads)
+        self._has_updated = (
+            self.iteration * self.agent.horizon > self.agent.sac.warmup_steps * self.is_sac
+        )
         return figures | {"time/collect": self._collected - start}
 
     def stepped(self, ended: Tensor) -> None:
@@ -112,7 +119,7 @@ class OutsideTrainer(Trainer):
 
     def settings(self, translated: dict[str, Any]) -> dict[str, Any]:
         """`translated`, with the user's native settings laid over it."""
-        merged = copy.deepcopy(translated)
+        merged = tree_map(copy.deepcopy, translated)  # which also parts dicts that are one
         for path, value in self.native().items():
             for key, reason in self.decided.items():
                 if f"{path}.".startswith(f"{key}.") or key.startswith(f"{path}."):

@@ -1,13 +1,15 @@
 """Proximal policy optimisation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
+from gaitway.env import Observations
 from gaitway.env.tree import stack, tree_map
 from gaitway.rl.adam import FlatAdam
 from gaitway.rl.networks import Critic
-from gaitway.rl.on_policy import OnPolicy, Samples, Steps
+from gaitway.rl.on_policy import OnPolicy, Samples
 
 
 def advantages_of(
@@ -46,9 +48,14 @@ class PPO(OnPolicy):
 
     def collect(self) -> Samples:
         agent, critic = self.agent, self.critic
-        steps = Steps()
-        samples = self.roll(agent.horizon, steps)
-        seen, finals = (self._critic_inputs(column) for column in (steps.obs, steps.final_obs))
+        steps: list[tuple[Observations, Observations]] = []
+
+        def keep(obs: Observations, final_obs: Observations, *flags: Tensor) -> bool:
+            steps.append((obs, final_obs))
+            return True
+
+        samples = self.roll(agent.horizon, keep)
+        seen, finals = map(self._critic_inputs, zip(*steps, strict=True))
         samples["critic_input"], samples["critic_state"] = seen, self.states["critic"]
         values, final_values, self.states["critic"] = critic.values(
             critic.normalizer(seen),
@@ -64,7 +71,7 @@ class PPO(OnPolicy):
         samples["returns"] = samples["advantages"] + values
         return samples
 
-    def _critic_inputs(self, observations: list[dict[str, Any]]) -> Tensor:
+    def _critic_inputs(self, observations: Sequence[Observations]) -> Tensor:
         groups = {"policy", self.frame.critic_group}
         stacked = stack([{group: obs[group] for group in groups} for obs in observations])
         seen = self.frame.for_critic(tree_map(lambda x: x.flatten(0, 1), stacked))
@@ -82,6 +89,7 @@ class PPO(OnPolicy):
                 "returns": critic.returns(samples["returns"][..., None]),
             }
         )
+        self.critic_optimizer.rate = self.scheduled(self.critic_optimizer.rate)
         if self.agent.normalize:
             critic.normalizer.update(seen.flatten(0, 1))
         return figures

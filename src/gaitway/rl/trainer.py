@@ -72,9 +72,20 @@ class Trainer(ABC):
     def adapted(self, rate: float, kl: float) -> float:
         """The learning rate for the update after one that moved the policy by `kl`."""
         if self.agent.target_kl is None:
-            return rate
-        change = math.sqrt(self.agent.target_kl / (abs(kl) + 1e-12))
+            return self.scheduled(rate)
+        change = math.sqrt(self.agent.target_kl * self._share() / (abs(kl) + 1e-12))
         return _clamp(rate * _clamp(change, 1 / _RATE_CHANGE, _RATE_CHANGE), *_RATE_LIMITS)
+
+    def scheduled(self, rate: float) -> float:
+        """The next iteration's value of a learning rate that does not follow the KL."""
+        is_constant = self.agent.schedule == "constant"
+        return rate if is_constant else self.agent.learning_rate * self._share()
+
+    def _share(self) -> float:
+        """What the schedule leaves for the next iteration."""
+        done = min((self.iteration + 1) / self.agent.iterations, 1)
+        shares = {"constant": 1, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+        return shares[self.agent.schedule]
 
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:

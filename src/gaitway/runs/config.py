@@ -5,16 +5,22 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten, read_config
+from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten
 from gaitway.config.values import coerce, expand_path
 from gaitway.env import DirectEnv
 from gaitway.errors import InputError
 from gaitway.rl import Trainer, make_trainer
-from gaitway.tasks.loading import Declaration, agent_of, load_task, make
+from gaitway.tasks.files import FORMAT, TaskFile, anchored, is_config_file, read_task_file
+from gaitway.tasks.loading import Declaration, agent_of, base_of, load_task, make
 
-FORMAT = 1
-
-_FREE = ("agent.iterations", "agent.save_seconds", "physics.threads", "robot.file", "solved.")
+_FREE = (
+    "agent.iterations",
+    "agent.save_seconds",
+    "agent.eval_every",
+    "physics.threads",
+    "robot.file",
+    "solved.",
+)
 
 
 @dataclass(frozen=True)
@@ -30,25 +36,24 @@ class RunConfig:
 
     @staticmethod
     def of(name: str | None, file: Path | None = None) -> "RunConfig":
-        """The task called `name`, with the settings of a config file. Either may name the task."""
-        settings = read_config(file) if file else {}
-        with at(str(file or ""), separator=": "):
-            version = settings.pop("format", None)
-            check_format(FORMAT if version is None else version)
-            named = settings.pop("task", None)
-            if named is not None:
-                assert file is not None
-                with at("task"):
-                    named = _anchored(coerce(named, str), file.parent)
-        name = _anchored(name, Path()) if name else named
-        if name is None:
-            raise InputError("name a task, as an argument or as `task` in a config file")
-        if named not in (None, name):
-            raise InputError(f'{file}: is for the task "{named}", and not for "{name}"')
-        config = RunConfig(name, load_task(name))
-        with at(str(file or ""), separator=": "):
-            # A file with a format is a saved config, which lists every term that its run had.
-            return config.changed(settings, file.parent if file else None, version is not None)
+        """The task called `name`, with the settings of a config file. Either may name the task.
+
+        `name` may be a config file too, whose settings come first.
+        """
+        if name is not None and is_config_file(name):
+            config = RunConfig.of(None, expand_path(name))
+            return config._with_file(file, read_task_file(file, config.name)) if file else config
+        name = anchored(name, Path()) if name else None
+        if file is None:
+            if name is None:
+                raise InputError("name a task, as an argument or as `task` in a config file")
+            return RunConfig(name, load_task(name))
+        content = read_task_file(file, name)
+        return RunConfig(content.task, base_of(content.task))._with_file(file, content)
+
+    def _with_file(self, file: Path, content: TaskFile) -> "RunConfig":
+        with at(str(file), separator=": "):
+            return self.changed(content.settings, file.parent, content.is_saved)
 
     def changed(
         self, overrides: Mapping[str, Any], folder: Path | None = None, exact: bool = False
@@ -70,12 +75,17 @@ class RunConfig:
     def make_env(self) -> DirectEnv:
         return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
 
-    def make_trainer(self, env: DirectEnv) -> Trainer:
-        return make_trainer(env, self.agent, self.rl_device, self.seed, self.library, self.algo)
+    def make_trainer(self, env: DirectEnv, to_restore: bool = False) -> Trainer:
+        agent = self.agent
+        if to_restore:  # a checkpoint has the reference policy, whose own file may be gone
+            agent = replace(agent, grpo=replace(agent.grpo, reference=None))
+        elif agent.grpo.reference and self.algo != "grpo":
+            raise InputError(f"agent.grpo.reference: is for --algo grpo, and not for {self.algo}")
+        return make_trainer(env, agent, self.rl_device, self.seed, self.library, self.algo)
 
     def check_reopens(self) -> None:
         """Refuse now what a saved config could not bring back, such as a lambda in an override."""
-        apply(load_task(self.name), describe(self.task), exact=True)
+        apply(base_of(self.name), describe(self.task), exact=True)
 
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that a checkpoint depends on: not where files are, or when to stop."""
@@ -89,16 +99,3 @@ class RunConfig:
         own = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         settings = {"format": FORMAT, "task": self.name} | own | describe(self.task)
         return f"# An episode has at most {env.max_episode_length} steps.\n{dump_yaml(settings)}"
-
-
-def check_format(version: Any) -> None:
-    if version != FORMAT:
-        raise InputError(f"format: is {version!r}, and this version of gaitway reads {FORMAT}")
-
-
-def _anchored(name: str, folder: Path) -> str:
-    """`file.py:function` with an absolute path, so that the run opens from any folder."""
-    source, _, function = name.rpartition(":")
-    if not source.endswith(".py"):
-        return name
-    return f"{(folder / expand_path(source)).resolve()}:{function}"

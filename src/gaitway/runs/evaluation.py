@@ -1,6 +1,7 @@
 """Judging a run by its exported controller."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -35,10 +36,10 @@ def check_judgeable(env: DirectEnv, solved: Term) -> None:
             raise InputError(f"episodes: must be a whole number above 0, not {episodes}")
 
 
-def fresh_env(config: RunConfig) -> DirectEnv:
-    """With one row for each episode to judge by, and a seed that training does not use."""
+def fresh_env(config: RunConfig, purpose: int = 1) -> DirectEnv:
+    """With one row for each episode to judge by, and a seed for each `purpose` but training."""
     episodes = solved_of(config.task).values.get("episodes", EPISODES)
-    return make(config.task, episodes, seed=config.seed + 1_000_003)
+    return make(config.task, episodes, seed=config.seed + purpose * 1_000_003)
 
 
 def evaluate(run: Run) -> dict[str, Any]:
@@ -67,12 +68,22 @@ def evaluate(run: Run) -> dict[str, Any]:
 
 
 def run_episodes(env: DirectEnv, controller: Controller) -> Summary:
-    """One episode in every row. Counting each as it ends would favour the short ones."""
-    state, running = controller.initial_state(env.num_envs), env.statistics.counted
-    while running.any():
+    state = controller.initial_state(env.num_envs)
+
+    def act() -> torch.Tensor:
+        nonlocal state
         outputs = controller(readings_of(env), state)
-        _, _, terminated, truncated, _ = env.step(torch.from_numpy(outputs["action"]))
-        running &= ~(terminated | truncated)
         state = outputs["next_state"]
+        return torch.from_numpy(outputs["action"])
+
+    return first_episodes(env, act)
+
+
+def first_episodes(env: DirectEnv, act: Callable[[], torch.Tensor]) -> Summary:
+    """One episode in every row. Counting each as it ends would favour the short ones."""
+    running = env.statistics.counted
+    while running.any():
+        _, _, terminated, truncated, _ = env.step(act())
+        running &= ~(terminated | truncated)
     running.fill_(True)
     return env.statistics.pop()

@@ -62,12 +62,12 @@ def check_exportable(env: DirectEnv) -> None:
         exported_terms(env)
 
 
-def export(run: Run) -> Path:
-    """Write the controller of the run's checkpoint."""
+def export(run: Run, best: bool = False) -> Path:
+    """Write the controller of the run's last checkpoint, or of its `best`."""
     config = replace(run.config(), sim_device="cpu", rl_device="cpu")
-    checkpoint = run.load_checkpoint()
+    checkpoint = run.load_checkpoint(best)
     # Some learners size their state by the number of envs, so it is training's.
-    with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
+    with config.make_env() as env, closing(config.make_trainer(env, to_restore=True)) as trainer:
         run.restore(config, trainer, checkpoint)
         content = to_onnx(env, trainer.policy())
     run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced

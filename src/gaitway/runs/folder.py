@@ -16,7 +16,8 @@ import torch
 from gaitway.config import at
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import Trainer
-from gaitway.runs.config import FORMAT, RunConfig, check_format
+from gaitway.runs.config import RunConfig
+from gaitway.tasks.files import FORMAT, check_format
 
 _PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
 _IMPLIED = {"library": "gaitway", "algo": "ppo"}  # by a checkpoint that does not say
@@ -29,6 +30,7 @@ class Run:
         self.path = path = Path(path)
         self.config_file, self.policy_file = path / "config.yaml", path / "policy.onnx"
         self.checkpoint_file = path / "checkpoints" / "last.pt"
+        self.best_file = self.checkpoint_file.with_name("best.pt")
         self.eval_file, self.events_folder = path / "eval.json", path / "events"
 
     @staticmethod
@@ -87,17 +89,25 @@ class Run:
         self.write(file, json.dumps(data, indent=2).encode() + b"\n")
 
     def save_checkpoint(
-        self, config: RunConfig, learner: dict[str, Any], env: dict[str, Any]
+        self,
+        config: RunConfig,
+        learner: dict[str, Any],
+        env: dict[str, Any],
+        score: float | None = None,
     ) -> None:
+        """The last one or, with the `score` of its evaluation, the best one."""
         content = io.BytesIO()
         settings = config.fixed_settings()
-        torch.save(
-            {"format": FORMAT, "settings": settings, "learner": learner, "env": env}, content
-        )
-        self.write(self.checkpoint_file, content.getvalue())
+        checkpoint = {"format": FORMAT, "settings": settings, "learner": learner, "env": env}
+        torch.save(checkpoint if score is None else checkpoint | {"score": score}, content)
+        self.write(self.checkpoint_file if score is None else self.best_file, content.getvalue())
 
-    def load_checkpoint(self) -> dict[str, Any]:
-        file = self.checkpoint_file
+    def load_checkpoint(self, best: bool = False) -> dict[str, Any]:
+        file = self.best_file if best else self.checkpoint_file
+        if best and not file.is_file():
+            raise InputError(
+                f"{self.path} has no best checkpoint: it has had fewer than agent.eval_every iterations"
+            )
         if not file.is_file():
             raise InputError(f"{self.path} has no checkpoint: {file} is missing")
         try:

@@ -11,6 +11,7 @@ import torch
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
 from gaitway.rl import LIBRARIES, Trainer
+from gaitway.runs.best import BestKeeper
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import check_judgeable
 from gaitway.runs.events import EventLog
@@ -62,7 +63,11 @@ def resume(
     changes = {"agent.iterations": iterations, "sim_device": sim_device, "rl_device": rl_device}
     changes = {path: value for path, value in changes.items() if value is not None}
     config = run.config().changed(changes)
-    with run.locked(), config.make_env() as env, closing(config.make_trainer(env)) as trainer:
+    with (
+        run.locked(),
+        config.make_env() as env,
+        closing(config.make_trainer(env, to_restore=True)) as trainer,
+    ):
         checkpoint = run.load_checkpoint()
         run.restore(config, trainer, checkpoint)
         env.load_state_dict(checkpoint["env"])
@@ -79,7 +84,7 @@ def resume(
 def _learn(
     run: Run, config: RunConfig, env: DirectEnv, trainer: Trainer, watch: Watcher | None
 ) -> None:
-    agent = config.agent
+    agent, best = config.agent, BestKeeper(run, config)
     saved_at = reported_at = time.perf_counter()
 
     def report(figures: dict[str, float]) -> None:
@@ -91,6 +96,8 @@ def _learn(
             figures[f"curriculum/{name}"] = (
                 torch.as_tensor(value, dtype=torch.float32).mean().item()
             )
+        if evaluated := best.review(trainer, env):
+            figures, reported_at = figures | evaluated, time.perf_counter()
         log.write(trainer.iteration, figures)
         if watch:
             watch(Progress(trainer.iteration, agent.iterations, rate, episodes))

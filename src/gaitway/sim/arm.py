@@ -220,7 +220,9 @@ def _with_fingers_closed(data: mujoco.MjData, hand: int, pose: np.ndarray) -> np
             for limit in model.jnt_range[joint]:
                 data.qpos[:], data.qpos[model.jnt_qposadr[joint]] = pose, limit
                 mujoco.mj_kinematics(model, data)
-                gaps.append(np.linalg.norm(data.geom_xpos[own].mean(0) - data.site(END_EFFECTOR).xpos))
+                gaps.append(
+                    np.linalg.norm(data.geom_xpos[own].mean(0) - data.site(END_EFFECTOR).xpos)
+                )
             pose[model.jnt_qposadr[joint]] = model.jnt_range[joint, np.argmin(gaps)]
     return pose
 

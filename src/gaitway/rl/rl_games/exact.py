@@ -25,14 +25,18 @@ class _ExactA2C(A2CBase):
         shape = self.rewards_shaper
         self.rewards_shaper = lambda rewards: shape(rewards) + self._bonus
 
+    def get_values(self, obs: dict[str, Tensor]) -> Tensor:
+        critic = self.central_value_net if self.has_central_value else self
+        memory = critic.rnn_states  # which a central critic would advance, though no step is taken
+        values = super().get_values(obs)
+        critic.rnn_states = memory
+        return values
+
     def env_step(self, actions: Tensor) -> Any:
         *outcome, infos = super().env_step(actions)
         self._bonus = 0.0
         if maybe_any(infos["time_outs"]):
-            critic = self.central_value_net if self.has_central_value else self
-            memory = critic.rnn_states  # which a central critic advances whenever it is asked
             values = self.get_values(infos["final_obs"])
-            critic.rnn_states = memory
             self._bonus = (self.gamma * values).where(infos["time_outs"][:, None], 0)
         return *outcome, infos
 

@@ -10,6 +10,7 @@ from rl_games.common.tr_helpers import DefaultRewardsShaper
 from torch import Tensor, nn
 
 from gaitway.errors import InputError
+from gaitway.rl.layout import pick
 from gaitway.rl.memory import pack, unpack
 from gaitway.rl.outside import OutsideTrainer, under
 from gaitway.rl.policy import Policy, Squash, Standardize
@@ -26,6 +27,7 @@ class _RlGames(OutsideTrainer):
     library, title = "rl_games", "RL Games"
     decided: ClassVar[dict[str, str]] = {
         "algo": "it follows from --algo and the action space",
+        "model": "it follows from --algo and the action space",
         "config.horizon_length": "it is agent.horizon",
         "config.num_steps_per_episode": "it is agent.horizon",
         "config.num_actors": "it is agent.num_envs",
@@ -83,7 +85,11 @@ class RlGamesPPO(_RlGames):
     has_memory = True
 
     def translate(self) -> dict[str, Any]:
-        return ppo_params(self.agent, self.frame, self.samples // self.even_minibatches())
+        params = ppo_params(self.agent, self.frame, self.samples // self.even_minibatches())
+        for path in self.native():  # which RL Games would pass over, beside a minibatch_size
+            if path.endswith(".minibatch_size_per_env"):
+                del pick(params, tuple(path.split(".")[:-1]))["minibatch_size"]
+        return params
 
     def build_learner(self) -> None:
         super().build_learner()

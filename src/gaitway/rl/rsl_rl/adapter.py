@@ -24,7 +24,7 @@ class RslRlVecEnvWrapper(Adapter, VecEnv):
     """
 
     def __init__(self, env: Env, clip_actions: float | None = None) -> None:
-        self.link = link = Link(env, clip_actions=clip_actions)
+        self.link = link = Link(env, None, clip_actions, needs=["max_episode_length"])
         if link.actions.choices:
             raise InputError(f"RSL-RL has only continuous actions, and not {link.action_space}")
         self.clip_actions, self.num_envs, self.device = clip_actions, link.num_envs, link.device

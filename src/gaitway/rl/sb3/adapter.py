@@ -41,6 +41,8 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
         self.fast_variant, self._arrays = fast_variant, Arrays(link.groups, groups)
         actions = link.action_space
         self._is_unbounded = is_unbounded(actions) and action_bounds is None
+        if action_bounds and not is_unbounded(actions):
+            raise InputError(f"action_bounds: are for an env that has none, unlike {actions}")
         if is_unbounded(actions):
             low, high = action_bounds or (-_NO_BOUND, _NO_BOUND)
             if not -np.inf < low < high < np.inf:
@@ -65,7 +67,7 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
 
     def step_async(self, actions: Any) -> None:
         if not isinstance(actions, Tensor):
-            actions = torch.from_numpy(np.require(actions, self._dtype, "CW"))
+            actions = torch.from_numpy(np.require(actions, self._dtype, ["C", "W"]))
         if self._is_unbounded and actions.abs().max() > _SCALED:
             raise InputError(
                 "this learner scales its actions to their bounds, and the env has none. "
@@ -98,22 +100,22 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
         return infos
 
     def _report_ends(self, step: Outcome, rows: np.ndarray, infos: list[dict[str, Any]]) -> None:
-        figures = {
-            "r": self._returns[rows].tolist(),
-            "l": (self._steps - self._starts[rows]).tolist(),
-        }
+        returns, lengths = self._returns[rows].tolist(), (self._steps - self._starts[rows]).tolist()
         names, lines = self.link.episode_lines(step)
-        figures.update(zip(names, lines.tolist(), strict=True))
+        terms = [dict(zip(names, line, strict=True)) for line in lines.T.tolist()] or [
+            {} for _ in rows
+        ]
         finals = self._arrays.of(step.final_obs, rows)
         if isinstance(finals, dict):
             finals = [
                 dict(zip(finals, row, strict=True)) for row in zip(*finals.values(), strict=True)
             ]
         time_outs = step.time_out.cpu().numpy()[rows].tolist()
-        columns = rows.tolist(), finals, time_outs, *figures.values()
-        for row, final, time_out, *episode in zip(*columns, strict=True):
+        columns = rows.tolist(), finals, time_outs, terms, returns, lengths
+        for row, final, time_out, figures, earned, length in zip(*columns, strict=True):
             infos[row] = infos[row] | {
-                "episode": dict(zip(figures, episode, strict=True)),
+                "episode": {"r": earned, "l": length},
+                "episode_terms": figures,
                 "terminal_observation": final,
                 "TimeLimit.truncated": time_out,
             }
@@ -147,7 +149,9 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
         """Call a method of the env once. Only `reset` can act on some rows and not others."""
         if method_name == "reset":
             rows = list(self._get_indices(indices))
-            obs, _ = self.env.reset(method_kwargs.get("seed"), rows)
+            obs, _ = self.env.reset(
+                method_args[0] if method_args else method_kwargs.get("seed"), rows
+            )
             self._forget(rows)
             return [(self._arrays.of(obs, row), {}) for row in rows]
         self._require_all(indices, f'the method "{method_name}"')

@@ -5,7 +5,6 @@ They go with `Sb3VecEnvWrapper(env, groups=("policy", "critic"))`.
 
 from typing import Any
 
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtractor
@@ -16,17 +15,19 @@ from gaitway.errors import InputError
 
 
 class _Group(BaseFeaturesExtractor):
-    """One group's parts, end to end."""
+    """The policy's kind of features extractor, on the parts of one group."""
 
-    def __init__(self, space: Any, group: str) -> None:
-        keys = [key for key in getattr(space, "spaces", ()) if key.partition(".")[0] == group]
-        if not keys:
+    def __init__(self, policy: Any, group: str) -> None:
+        parts = getattr(policy.observation_space, "spaces", {})
+        space = spaces.Dict([item for item in parts.items() if item[0].partition(".")[0] == group])
+        if not space:
             raise InputError('this policy needs Sb3VecEnvWrapper(env, groups=("policy", "critic"))')
-        super().__init__(space, sum(spaces.flatdim(space[key]) for key in keys))
-        self._keys = keys
+        inner = policy.features_extractor_class(space, **policy.features_extractor_kwargs)
+        super().__init__(space, inner.features_dim)
+        self.inner, self._keys = inner, list(space)
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
-        return torch.cat([observations[key].flatten(1) for key in self._keys], 1)
+        return self.inner({key: observations[key] for key in self._keys})
 
 
 class AsymmetricPolicy(MultiInputActorCriticPolicy):
@@ -34,8 +35,9 @@ class AsymmetricPolicy(MultiInputActorCriticPolicy):
 
     def _build_mlp_extractor(self) -> None:
         self.share_features_extractor = False
-        groups = [_Group(self.observation_space, group) for group in ("policy", "critic")]
+        groups = [_Group(self, group) for group in ("policy", "critic")]
         self.pi_features_extractor, self.vf_features_extractor = groups
+        self.features_extractor = self.pi_features_extractor
         self.mlp_extractor, critic = (
             MlpExtractor(group.features_dim, self.net_arch, self.activation_fn, self.device)
             for group in groups
@@ -48,7 +50,7 @@ class AsymmetricSACPolicy(MultiInputPolicy):
     """For SAC."""
 
     def make_actor(self, features_extractor: Any = None) -> Any:
-        return super().make_actor(_Group(self.observation_space, "policy"))
+        return super().make_actor(_Group(self, "policy"))
 
     def make_critic(self, features_extractor: Any = None) -> Any:
-        return super().make_critic(_Group(self.observation_space, "critic"))
+        return super().make_critic(_Group(self, "critic"))

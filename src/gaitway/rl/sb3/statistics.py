@@ -8,7 +8,6 @@ class EpisodeStatisticsCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         for row in self.locals["dones"].nonzero()[0]:
-            for name, value in self.locals["infos"][row]["episode"].items():
-                if "/" in name:
-                    self.logger.record_mean(name, value)
+            for name, value in self.locals["infos"][row]["episode_terms"].items():
+                self.logger.record_mean(name, value)
         return True

@@ -71,6 +71,8 @@ class _Sb3(OutsideTrainer):
         with at("agent.sb3"):
             settings = process_sb3_cfg(settings, self.env.num_envs)
         settings["policy_kwargs"] = translated["policy_kwargs"] | settings["policy_kwargs"]
+        if "features_extractor_class" in settings["policy_kwargs"]:
+            raise InputError("agent.sb3.policy_kwargs.features_extractor_class: cannot be exported")
         kind, asymmetric = (SAC, AsymmetricSACPolicy) if self.is_sac else (PPO, AsymmetricPolicy)
         policy: Any = asymmetric if self.frame.has_critic else "MlpPolicy"
         self.model = kind(policy, self.vec_env, device=self.device, **settings)
@@ -109,6 +111,8 @@ class _Sb3(OutsideTrainer):
 
 
 class Sb3PPO(_Sb3):
+    has_schedule = True
+
     def translate(self) -> dict[str, Any]:
         agent = self.agent
         return {

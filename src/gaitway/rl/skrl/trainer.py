@@ -142,6 +142,8 @@ class SkrlPPO(_Skrl):
         if agent.target_kl is not None:
             translated["learning_rate_scheduler"] = "KLAdaptiveLR"
             translated["learning_rate_scheduler_kwargs"] = {"kl_threshold": agent.target_kl / 2}
+        if agent.skrl.get("mini_batches", 1) > self.samples:
+            raise InputError(f"agent.skrl.mini_batches: is more than the {self.samples} samples")
         policy = models.CategoricalPolicy if self.frame.actions.choices else models.GaussianPolicy
         return ExactPPO(
             models={"policy": policy(where, agent), "value": models.Value(where, agent)},

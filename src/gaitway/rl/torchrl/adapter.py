@@ -33,7 +33,7 @@ class TorchRLWrapper(Adapter, EnvBase):
         for name in link.groups.keys() & {*_FLAGS, "action", "reward", "next"}:
             raise InputError(f"observations.{name}: TorchRL uses this name")
         super().__init__(device=device, batch_size=torch.Size([rows]))
-        self.link = link
+        self.link, self.num_envs = link, rows
         self.observation_space, self.action_space = link.groups, link.action_space
         self.observation_spec = spec_of(link.groups, rows, device, "observations")
         self.action_spec = spec_of(link.action_space, rows, device, "action")
@@ -45,7 +45,7 @@ class TorchRLWrapper(Adapter, EnvBase):
 
     def pop_statistics(self) -> dict[str, float]:
         """Each reward term, metric and ending, over the episodes since the last call."""
-        return self.env.statistics.pop().figures()
+        return self.env.statistics.pop().figures() if hasattr(self.env, "statistics") else {}
 
     def _step(self, tensordict: TensorDictBase) -> TensorDict:
         return self._next(self.link.step(tensordict.get("action")))

@@ -19,7 +19,7 @@ from gaitway.rl.torchrl.collecting import Collecting
 
 
 class TorchRLPPO(Collecting):
-    has_memory = True
+    has_memory = has_schedule = True
 
     def build_modules(self) -> tuple[TensorDictModule, int]:
         agent, frame = self.agent, self.frame
@@ -38,7 +38,7 @@ class TorchRLPPO(Collecting):
                 ClipPPOLoss,
                 {
                     "clip_epsilon": agent.clip,
-                    "entropy_bonus": bool(agent.entropy),
+                    "entropy_bonus": bool(agent.torchrl.get("entropy_coeff", agent.entropy)),
                     "entropy_coeff": agent.entropy,
                     "loss_critic_type": "l2",
                 },
@@ -117,8 +117,11 @@ class TorchRLPPO(Collecting):
                 for rows in order.tensor_split(min(agent.minibatches, len(order)))
             ]
         policy_loss, value_loss, kl = torch.stack(last_epoch).mean(0).tolist()
-        rates = self.optimizer.param_groups[0]
-        rates["lr"] = self.adapted(rates["lr"], kl)
+        rates, critic_rates = self.optimizer.param_groups
+        rates["lr"], critic_rates["lr"] = (
+            self.adapted(rates["lr"], kl),
+            self.scheduled(critic_rates["lr"]),
+        )
         if agent.normalize:  # only now, so that the epochs saw what the rollout saw
             self.actor.normalizer.update(batch["policy"].flatten(0, 1))
             self.critic.normalizer.update(batch[self.frame.critic_group].flatten(0, 1))

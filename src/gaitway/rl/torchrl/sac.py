@@ -53,7 +53,10 @@ class TorchRLSAC(Collecting):
             ).to(device)
             for _ in range(2)
         ]
-        translated = {"alpha_init": sac.temperature, "target_entropy": -float(width)}
+        translated = {
+            "alpha_init": sac.temperature,
+            "action_spec": self.adapter.action_spec_unbatched,
+        }
         self.loss = SACLoss(
             actor(), critics, **self.loss_settings(SACLoss, translated | {"loss_function": "l2"})
         )

@@ -1,0 +1,43 @@
+"""Evaluating the policy as it trains, and keeping the checkpoint that earned most."""
+
+import math
+
+import torch
+
+from gaitway.env import DirectEnv
+from gaitway.rl import Trainer
+from gaitway.runs.config import RunConfig
+from gaitway.runs.evaluation import first_episodes, fresh_env
+from gaitway.runs.folder import Run
+
+
+class BestKeeper:
+    def __init__(self, run: Run, config: RunConfig) -> None:
+        self._run, self._config = run, config
+        self._score = (
+            run.load_checkpoint(best=True)["score"] if run.best_file.is_file() else -math.inf
+        )
+
+    def review(self, trainer: Trainer, env: DirectEnv) -> dict[str, float]:
+        """Evaluate, if it is time or is the end of a run that has been. Returns figures to log."""
+        agent, done = self._config.agent, trainer.iteration
+        every = agent.eval_every
+        if every is None or done < every or (done % every and done != agent.iterations):
+            return {}
+        policy = trainer.policy()
+        with fresh_env(self._config, 2) as world:  # the same each time, and not the verdict's
+            state = torch.zeros(world.num_envs, policy.state_size)
+
+            def act() -> torch.Tensor:
+                nonlocal state
+                action, state = policy.step(world.get_observations()["policy"], state)
+                return action
+
+            summary = first_episodes(world, act)
+        if summary.mean_return > self._score:
+            self._score = summary.mean_return
+            self._run.save_checkpoint(
+                self._config, trainer.state_dict(), env.state_dict(), self._score
+            )
+        figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
+        return {f"eval/{name}": value for name, value in figures.items()}
