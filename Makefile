@@ -26,6 +26,7 @@ format: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0
 	$(BIN)/python benchmarks/stepping.py
 	$(BIN)/python benchmarks/adapters.py --isaac-lab $(VENV)/isaaclab-3.0.0
+	$(BIN)/python benchmarks/kinematics.py
 	$(BIN)/python benchmarks/training.py
 
 $(BIN)/python:

@@ -6,3 +6,4 @@ MENAGERIE = distribution("envpool-assets-mujoco-large").locate_file(
     "envpool_assets_mujoco_large/mujoco/playground/assets/mujoco_menagerie"
 )
 GO1 = MENAGERIE / "unitree_go1" / "go1.xml"
+PANDA = MENAGERIE / "franka_emika_panda" / "panda.xml"

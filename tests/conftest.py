@@ -82,3 +82,8 @@ def cli(capsys, tmp_path, monkeypatch):
         return main([str(arg) for arg in args]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def panda(menagerie):
+    return menagerie / "franka_emika_panda" / "panda.xml"

@@ -27,7 +27,7 @@ def tiny(**settings):
 
 
 class Careless:
-    """No `Env`, and as careless as a simulator may be: it reuses its buffers, and may set both flags.
+    """No `Env`, and as careless as a simulator may be: it reuses buffers, and may set both flags.
 
     It observes `values[age]`, earns 1 a step, and has episodes of `len(values) - 1` steps.
     """

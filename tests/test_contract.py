@@ -15,6 +15,17 @@ from gaitway.env.tree import leaves
 
 FALL = torch.tensor([[99.0], [0.0]])
 
+HANDLED = {
+    "episode_seconds": 0.6,
+    "robot.delay": {"elbow": 7, "wrist_roll": 2},
+    "robot.no_load_speed": {"shoulder_.*": 2.0},
+    "actions.grip": {"func": "BinaryGripperTerm", "joints": ".*_finger", "smoothing": 0.5},
+}
+TASK_SPACE = [
+    {"func": func, "pose_dim": 6, "relative": True, "scale": 0.05}
+    for func in ("EefPoseTerm", "OperationalSpaceTerm")
+]
+
 # Everything random and stateful that a task can have.
 BUSY = {
     "episode_seconds": 0.5,
@@ -54,7 +65,9 @@ def counter(request, mjcf):
 
 @pytest.mark.parametrize(
     ("task", "overrides"),
-    [("cartpole", {}), ("cartpole-direct", {}), ("velocity", {}), ("velocity", BUSY)],
+    [("cartpole", {}), ("cartpole-direct", {}), ("velocity", {}), ("velocity", BUSY)]
+    + [(task, {"episode_seconds": 0.6}) for task in ("reach", "push-cube", "reorient-cube")]
+    + [("push-cube", HANDLED | {"actions.arm": arm}) for arm in TASK_SPACE],
 )
 def test_built_in_tasks_keep_all_ten(task, overrides):
     with gaitway.make(task, 5, overrides=overrides) as env:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gaitway import Agent, terms
-from gaitway.config import Sac
+from gaitway.config import Grpo, Sac
 from gaitway.config.term import settings_of
 
 ROOT = Path(__file__).parents[1]
@@ -30,12 +30,12 @@ def test_the_control_loop_shown_is_the_one_tested():
     assert (ROOT / "examples" / "drive.py").read_text() in PAGES["deploy.md"]
 
 
-@pytest.mark.parametrize("name", sorted(set(terms.__all__) - {"Robot", "Quadruped"}))
+@pytest.mark.parametrize("name", sorted(set(terms.__all__) - {"Arm", "Robot", "Quadruped"}))
 def test_every_term_is_listed_with_its_settings(name):
     (row,) = (line for line in PAGES["terms.md"].splitlines() if line.startswith(f"| `{name}`"))
     assert re.findall(r"`(\w+)`", row.split("|")[2]) == list(settings_of(getattr(terms, name)))
 
 
 def test_every_learner_setting_is_explained():
-    for kind, page in (Agent, "training.md"), (Sac, "libraries.md"):
+    for kind, page in (Agent, "training.md"), (Sac, "libraries.md"), (Grpo, "training.md"):
         assert [f.name for f in dataclasses.fields(kind) if f"`{f.name}`" not in PAGES[page]] == []

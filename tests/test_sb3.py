@@ -147,7 +147,7 @@ def test_the_asymmetric_actor_does_not_see_the_critic_group(tmp_path):
     )
     assert torch.equal(action, same)
     assert not torch.equal(value, other)
-    with pytest.raises(InputError, match='there is no "critc". Did you mean "critic"'):
+    with pytest.raises(InputError, match=r'there is no "critc"\. Did you mean "critic"'):
         Sb3VecEnvWrapper(Counter(), groups=("critc",))
 
 

@@ -253,7 +253,7 @@ def _is_object(value: Any) -> bool:
 
 
 def _lists_all(section: Any) -> bool:
-    """Whether terms are in the form `{func: ..., params: {...}}`, whose files list all there are."""
+    """Whether terms are given as `func` and `params`, whose files list all that there are."""
     if not isinstance(section, Mapping) or not all(
         isinstance(x, Mapping) for x in section.values()
     ):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gaitway.errors import InputError
 from gaitway.managers.drive_terms import DriveTerm
 from gaitway.managers.env import TaskEnv
-from gaitway.managers.observations import Remembered
+from gaitway.managers.observations import Meaning, Remembered
 
 TARGET_OUTPUTS = {"pos": "joint_target", "vel": "joint_velocity_target", "effort": "joint_effort"}
 
@@ -150,7 +150,7 @@ def _encoders(env: TaskEnv) -> dict[str, tuple[str, int, float]]:
     """For each joint whose position is an input: the input, its column, and what to add."""
     group, found = env.observations["policy"], {}
     for name in reversed(group.terms):
-        meaning = group.meaning(name)
+        meaning = Meaning() if isinstance(group.terms[name], Remembered) else group.meaning(name)
         for column, (joint, zero) in enumerate(
             zip(meaning.joints or (), meaning.zero or (), strict=False)
         ):

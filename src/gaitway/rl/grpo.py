@@ -18,7 +18,7 @@ def group_advantages(rewards: Tensor, mask: Tensor, *, gamma: float, group_size:
     """Each step's return less the mean of its group, over the group's deviation at that step.
 
     Everything has shape (steps, envs), and a group is adjacent envs. A member whose episode is over
-    counts with what it has left to earn, which is nothing. So outlasting the others is an advantage.
+    counts with what it has left to earn, which is nothing. So outlasting the others pays.
     """
     returns = rewards.where(mask, 0)
     for step in reversed(range(len(returns) - 1)):

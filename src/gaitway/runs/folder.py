@@ -106,7 +106,7 @@ class Run:
         file = self.best_file if best else self.checkpoint_file
         if best and not file.is_file():
             raise InputError(
-                f"{self.path} has no best checkpoint: it has had fewer than agent.eval_every iterations"
+                f"{self.path} has no best checkpoint: it has not had agent.eval_every iterations"
             )
         if not file.is_file():
             raise InputError(f"{self.path} has no checkpoint: {file} is missing")

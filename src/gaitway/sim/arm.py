@@ -9,7 +9,7 @@ import numpy as np
 from gaitway.config import Patterns, PerName, at, match
 from gaitway.errors import InputError
 from gaitway.sim.anatomy import collides, joints_above, outline
-from gaitway.sim.drives import Drive
+from gaitway.sim.drives import Drive, rounded
 from gaitway.sim.ground import keep_only, remove_all_but
 from gaitway.sim.mjcf import compile_spec, names_of
 from gaitway.sim.robot import Robot
@@ -20,7 +20,7 @@ ARM = "@arm"
 """In place of a pattern: the actuated joints that move the end effector."""
 
 _TOOL_SITE = re.compile(r"(.*[/_])?(tcp|ee|eef|end_effector|gripper|grasp|pinch|attachment)(_.*)?")
-_RESPONSE = 0.025  # seconds, of a drive whose gains the file does not give
+_RESPONSE = 0.03  # seconds, of a drive whose gains are inferred
 _TRIES, _STEPS = 30, 100
 
 
@@ -31,7 +31,8 @@ class Arm(Robot):
     `gripper`, or else the tip of the hand. Unless a `keyframe` is named, the default pose has the
     hand pointing down at `ready`: so far forward and so high, as shares of the arm's length. Its
     sliding fingers are then closed.
-    Joints that the file gives no stiffness get gains that suit their inertia.
+    The arm's joints get gains that suit their inertia, in place of the file's, and so do fingers
+    that have none. A servo tuned for a file's short time step would chatter at a longer one.
 
     With `gravity_compensation` the drives do not feel the arm's weight, as on most real arms. With
     `simplify` only the hand collides, and only with objects.
@@ -71,6 +72,11 @@ class Arm(Robot):
             stall_effort=stall_effort,
             delay=delay,
         )
+        for gain, given in ("stiffness", stiffness), ("damping", damping):
+            if given is None:
+                self.inferred[gain] = {
+                    name: getattr(self.drives[name], gain) for name in self._tuned
+                }
         names = (self.file_model.joint(joint).name for joint in self._path)
         self.groups[ARM] = [name for name in names if name in self.actuated]
         if not self.groups[ARM]:
@@ -133,11 +139,18 @@ class Arm(Robot):
         data.qpos[:] = self.default_qpos
         mujoco.mj_forward(model, data)
         mujoco.mj_fullM(model, data, inertia)
-        for name in self.actuated:
-            if not drives[name].stiffness:
-                own = np.diag(inertia)[model.joint(name).dofadr[0]]
-                drives[name].stiffness = float(f"{own / _RESPONSE**2:.3g}")
-                drives[name].damping = float(f"{2 * own / _RESPONSE:.3g}")
+        self._tuned = [
+            name
+            for name in self.actuated
+            if model.joint(name).id in self._path or not drives[name].stiffness
+        ]
+        for name in self._tuned:
+            own, drive = np.diag(inertia)[model.joint(name).dofadr[0]], drives[name]
+            drive.stiffness, drive.damping = (
+                rounded(own / _RESPONSE**2),
+                rounded(2 * own / _RESPONSE),
+            )
+            drive.passive_damping, drive.is_pd = 0, True
         return drives
 
     def complete(self) -> None:

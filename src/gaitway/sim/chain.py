@@ -105,7 +105,8 @@ class Chain:
             if size == 6:
                 jacobian = torch.cat([jacobian[:, :3], jacobian[:, 3:] * _METRES_PER_RADIAN], 1)
                 error = torch.cat([error[:3], error[3:] * _METRES_PER_RADIAN])
-            is_free = torch.where((jacobian * error).sum(1) > 0, pos < high, pos > low)
+            rises = (jacobian * error).sum(1) > 0
+            is_free = (rises & (pos < high)) | (~rises & (pos > low))
             jacobian = jacobian * is_free[:, None]
             system = (jacobian[:, :, None] * jacobian[:, None]).sum(0)
             system = system + identity * (0.1 * squared + _DAMPING)
@@ -115,7 +116,7 @@ class Chain:
 
 
 def pose_error(end: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """The way from `end` to `target` in m and rad, of shape (3 or 6, rows), and its square in m²."""
+    """The way from `end` to `target` in m and rad, shape (3 or 6, rows), and its square in m²."""
     away = target[-1] - end[3]
     squared = (away * away).sum(0)
     if len(target) == 1:

@@ -156,6 +156,11 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str,
             spec.delete(sensor)
 
 
+def rounded(value: float) -> float:
+    """To three figures, which is all that a rule of thumb has."""
+    return float(f"{value:.3g}")
+
+
 def _extent(bounds: np.ndarray) -> float:
     return float(np.abs(bounds).max())
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from gaitway.config import Patterns, PerName, at, match, suggest
 from gaitway.errors import InputError
 from gaitway.sim.anatomy import find_legs, find_mirror, lowest_point, posed
-from gaitway.sim.drives import Drive
+from gaitway.sim.drives import Drive, rounded
 from gaitway.sim.ground import keep_only_feet, stand_alone
 from gaitway.sim.mjcf import names_of
 from gaitway.sim.robot import Robot
@@ -142,11 +142,11 @@ class Quadruped(Robot):
             # A light link, such as a gripper's, would chatter in the file's own time step.
             bearable = 1 / (mobility[model.joint(name).dofadr[0]] * model.opt.timestep)
             softening = min(1, bearable / damping)
-            drive.stiffness = _rounded(stiffness * softening)
-            drive.damping = _rounded(damping * softening)
+            drive.stiffness = rounded(stiffness * softening)
+            drive.damping = rounded(damping * softening)
             drive.passive_damping, drive.is_pd = 0, True
             if math.isinf(drive.effort_limit):
-                drive.effort_limit = _rounded(_EFFORT * self._torque)
+                drive.effort_limit = rounded(_EFFORT * self._torque)
         return drives
 
     def _choose_mirror(
@@ -227,8 +227,3 @@ class Quadruped(Robot):
             torch.float32, memory_format=torch.contiguous_format, copy=True
         )
         return heights.sub_(self._soles).T
-
-
-def _rounded(value: float) -> float:
-    """To three figures, which is all that a rule of thumb has."""
-    return float(f"{value:.3g}")

@@ -89,7 +89,7 @@ class Robot:
         with at("actuated"):
             driven = [model.joint(joint).name for joint in sorted(joint_actuators(model))]
             if not driven and tendons is None:
-                driven = self.joints
+                driven = list(self.joints)
             self.actuated: list[str] = driven if actuated is None else self.find_joints(actuated)
         with at("tendons"):
             pulled = self.actuated_tendons()

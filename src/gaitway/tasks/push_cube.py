@@ -31,7 +31,7 @@ def push_cube(robot: Path | str = OWN_ARM) -> Task:
             "table": Term(Floor),
             "cube": Term(Shape, size=_HALF_WIDTH, pos=(0.5, 0.0, _HALF_WIDTH), mass=0.2),
         },
-        actions={"arm": Term(terms.DeltaQposTerm, joints=ARM, scale=0.06)},
+        actions={"arm": Term(terms.DeltaQposTerm, joints=ARM, scale=0.08)},
         commands={"goal": Term(terms.PlanarGoal, object="cube")},
         observations={
             "policy": {
@@ -55,7 +55,8 @@ def push_cube(robot: Path | str = OWN_ARM) -> Task:
         agent=Agent(
             num_envs=512,
             horizon=16,
-            iterations=400,
+            iterations=250,
+            minibatches=8,
             hidden=(128, 64),
             initial_std=0.7,
             gamma=0.95,

@@ -19,7 +19,7 @@ def reach(robot: Path | str = OWN_ARM) -> Task:
         episode_seconds=2.0,
         robot=Term(Arm, file=robot),
         physics=Physics(integrator="implicitfast", disable=("contact", "island")),
-        actions={"arm": Term(terms.DeltaQposTerm, joints=ARM, scale=0.15)},
+        actions={"arm": Term(terms.DeltaQposTerm, joints=ARM, scale=0.25)},
         commands={"goal": Term(terms.ReachableGoal)},
         observations={
             "policy": {
@@ -44,7 +44,8 @@ def reach(robot: Path | str = OWN_ARM) -> Task:
         agent=Agent(
             num_envs=512,
             horizon=16,
-            iterations=80,
+            iterations=100,
+            minibatches=8,
             hidden=(64, 64),
             initial_std=0.5,
             gamma=0.9,

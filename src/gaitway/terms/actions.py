@@ -25,7 +25,7 @@ class QposTerm(JointActionTerm):
 
 
 class DeltaQposTerm(JointActionTerm):
-    """Position targets, `clip(pos + scale * action + offset)`, from the position at the step's start."""
+    """Position targets, `clip(pos + scale * action + offset)`, from the measured position."""
 
     target = "pos"
 
@@ -56,7 +56,7 @@ class DeltaQposTerm(JointActionTerm):
 
 
 class QposNormalizedTerm(JointActionTerm):
-    """Position targets. `scale * action + offset` goes from -1 at a joint's lower limit to 1 at its upper."""
+    """Position targets, with `scale * action + offset` at -1 and 1 on a joint's two limits."""
 
     target = "pos"
 
@@ -175,7 +175,7 @@ class TendonTerm(JointActionTerm):
 
 
 class BinaryGripperTerm(DriveTerm):
-    """One number for all of some `joints` or `tendons`: below zero they go to `closed`, else to `open`.
+    """One number for some `joints` or `tendons`: below zero they go to `closed`, else `open`.
 
     If null, these are a joint's lower and upper limit.
     """

@@ -19,7 +19,7 @@ _NONE = (0.0, 0.0)
 
 
 class ReachableGoal(Command):
-    """Where `end_effector` is with each joint up to `spread` from its default, so it can be reached."""
+    """Where `end_effector` is with each joint up to `spread` from its default."""
 
     unit, frame = "m", "world"
 
@@ -46,7 +46,7 @@ class ReachableGoal(Command):
 
 
 class PlanarGoal(Command):
-    """A point level with where `object` starts, at a `distance` and `direction` in radians from it."""
+    """A point level with where `object` starts, at a `distance` and a `direction` in radians."""
 
     unit, frame = "m", "world"
 
@@ -108,7 +108,7 @@ class OrientationGoal(Command):
 
 
 class reset_object:
-    """Move `object` by `x`, `y`, `z` and `yaw` from its own pose, or from under the end effector."""
+    """Move `object` by `x`, `y`, `z` and `yaw` from its own pose, or from under the hand."""
 
     def __init__(
         self,
