@@ -84,7 +84,8 @@ def test_the_exported_controller_matches_the_live_policy(exported, library, algo
     symmetric_critic = (
         {"observations.critic": None} if (library, algo) == ("rl_games", "sac") else {}
     )
-    env = gaitway.make("velocity", 5, overrides=symmetric_critic)
+    never_falls = {"terminations": {"tilted": None, "low": None}}
+    env = gaitway.make("velocity", 5, overrides=symmetric_critic | never_falls)
     trainer = make_trainer(env, tiny(memory=memory, learning_rate=0.01), library=library, algo=algo)
     trainer.train(3)
     controller, frame, actions = exported(env, trainer.policy()), trainer.frame, []

@@ -215,11 +215,11 @@ def test_a_metric_is_a_mean_a_last_value_or_a_sum(mjcf):
         (
             "reach",
             {
-                "actions.arm": EEF | {"scale": 0.5, "iterations": 4},
+                "actions.arm": EEF | {"scale": 0.5},
                 "observations.policy.solved": {"func": "ik_success"},
             },
         ),
-        ("reach", {"actions.arm": EEF | {"pose_dim": 7, "iterations": 2, "tolerance": 0.1}}),
+        ("reach", {"actions.arm": EEF | {"pose_dim": 7, "tolerance": 1e-2}}),
     ],
 )
 def test_the_controller_gives_the_targets_that_the_env_does(exported, task, overrides):

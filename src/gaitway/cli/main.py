@@ -37,7 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
             "words",
             nargs="*",
             metavar="TASK [PATH=VALUE]",
-            help="a name, module:function, file.py:function or config file; then settings to change",
+            help="a name, module:function, file.py:function or config file; then settings",
         )
         sub.add_argument("--robot", type=Path, metavar="FILE", help="an MJCF file (robot.file)")
         sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")

@@ -87,12 +87,11 @@ def to_onnx(env: DirectEnv, policy: Policy) -> bytes:
     rows = {0: torch.export.Dim("N")}
     shapes = (rows,) * len(inputs)
 
-    exporter_log = logging.getLogger("torch.onnx")
-    level = exporter_log.level
-    exporter_log.setLevel(logging.ERROR)
+    disabled = logging.root.manager.disable
+    logging.disable()  # the exporter logs about its own internals, and raises what matters
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they are about the exporter's own internals
+            warnings.simplefilter("ignore")
             program = torch.onnx.export(
                 module.eval(),
                 tuple(inputs.values()),
@@ -103,7 +102,7 @@ def to_onnx(env: DirectEnv, policy: Policy) -> bytes:
                 verbose=False,
             )
     finally:
-        exporter_log.setLevel(level)
+        logging.disable(disabled)
     assert program is not None
     model = program.model_proto
     _tidy(model.graph, [*inputs, *outputs])
@@ -121,10 +120,13 @@ def _tidy(graph: Any, ports: list[str]) -> None:
     def rename(name: str) -> str:
         return name and names.get(name, f"inner.{name}")  # no port's name begins so
 
-    for value in *graph.input, *graph.output, *graph.value_info, *graph.initializer:
-        value.name = rename(value.name)
-        del value.metadata_props[:]
-    for node in graph.node:
-        node.input[:], node.output[:] = [*map(rename, node.input)], [*map(rename, node.output)]
-        del node.metadata_props[:]
-    del graph.metadata_props[:]
+    graphs = [graph]
+    for part in graphs:  # which grows by the bodies of loops
+        for value in *part.input, *part.output, *part.value_info, *part.initializer:
+            value.name = rename(value.name)
+            del value.metadata_props[:]
+        for node in part.node:
+            node.input[:], node.output[:] = [*map(rename, node.input)], [*map(rename, node.output)]
+            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+            del node.metadata_props[:]
+        del part.metadata_props[:]

@@ -60,6 +60,7 @@ class Chain:
             model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]
         )
         self._low, self._high = (tensor(limit[:, None]) for limit in limits.T)
+        self._weights = tensor([[1.0]] * 3 + [[_METRES_PER_RADIAN]] * 3)
         self._identity = tensor(np.eye(6)[..., None])
 
     def frames(self, pos: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -90,29 +91,45 @@ class Chain:
         change, a column of flags, and they end within their limits. This is damped least squares,
         with a damping that falls with the error, so steps are short where the way is far.
         """
-        size = 3 if len(target) == 1 else 6
+        pos = pos.clamp(*self._limits(pos, movable))
+        if torch.compiler.is_exporting():
+            # As one loop, since each copy takes seconds to export. It needs rows first.
+            by_row = target.permute(2, 0, 1).contiguous()
+
+            def again(count: Tensor, pos: Tensor) -> tuple[Tensor, Tensor]:
+                better, _ = self._improve(pos.T, by_row.permute(1, 2, 0), movable, tolerance)
+                return count + 1, better.T.contiguous()
+
+            start = torch.tensor(0), pos.T.contiguous()
+            pos = torch.while_loop(lambda count, pos: count < iterations, again, start)[1].T
+        else:
+            for _ in range(iterations):
+                before, (pos, solved) = pos, self._improve(pos, target, movable, tolerance)
+                if pos is before:
+                    return pos, solved
+        return pos, pose_error(self.frames(pos)[0], target)[1] <= tolerance**2
+
+    def _limits(self, pos: Tensor, movable: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.where(movable, self._low, pos), torch.where(movable, self._high, pos)
+
+    def _improve(
+        self, pos: Tensor, target: Tensor, movable: Tensor, tolerance: float
+    ) -> tuple[Tensor, Tensor]:
+        """A better `pos`, and the rows that needed none. Those stay, whatever the others need."""
+        end, frames = self.frames(pos)
+        error, squared = pose_error(end, target)
+        solved, size = squared <= tolerance**2, len(error)
+        if not torch.compiler.is_exporting() and not maybe_any(~solved):
+            return pos, solved
+        jacobian = self.jacobian(end, frames)[:, :size] * self._weights[:size]
+        error, (low, high) = error * self._weights[:size], self._limits(pos, movable)
+        rises = (jacobian * error).sum(1) > 0
+        jacobian = jacobian * ((rises & (pos < high)) | (~rises & (pos > low)))[:, None]
         identity = self._identity[:size, :size]
-        low, high = torch.where(movable, self._low, pos), torch.where(movable, self._high, pos)
-        pos = pos.clamp(low, high)
-        for iteration in range(iterations + 1):
-            end, frames = self.frames(pos)
-            error, squared = pose_error(end, target)
-            solved = squared <= tolerance**2
-            # A solved row stays as it is, so it does not matter how long its neighbours take.
-            if iteration == iterations or not (torch.compiler.is_exporting() or maybe_any(~solved)):
-                break
-            jacobian = self.jacobian(end, frames)[:, :size]
-            if size == 6:
-                jacobian = torch.cat([jacobian[:, :3], jacobian[:, 3:] * _METRES_PER_RADIAN], 1)
-                error = torch.cat([error[:3], error[3:] * _METRES_PER_RADIAN])
-            rises = (jacobian * error).sum(1) > 0
-            is_free = (rises & (pos < high)) | (~rises & (pos > low))
-            jacobian = jacobian * is_free[:, None]
-            system = (jacobian[:, :, None] * jacobian[:, None]).sum(0)
-            system = system + identity * (0.1 * squared + _DAMPING)
-            step = (jacobian * _solve(system, error, identity)).sum(1)
-            pos = torch.where(solved, pos, (pos + step).clamp(low, high))
-        return pos, solved
+        system = (jacobian[:, :, None] * jacobian[:, None]).sum(0)
+        system = system + identity * (0.1 * squared + _DAMPING)
+        step = (jacobian * _solve(system, error, identity)).sum(1)
+        return torch.where(solved, pos, (pos + step).clamp(low, high)), solved
 
 
 def pose_error(end: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
