@@ -11,12 +11,7 @@ from gaitway.rl import LIBRARIES
 from gaitway.rows import put
 
 OUTSIDE = [name for name in LIBRARIES if name != "gaitway"]
-LEARNERS = [
-    (name, algo)
-    for name, library in LIBRARIES.items()
-    for algo in library.trainers
-    if algo != "grpo"
-]
+LEARNERS = [(name, algo) for name, library in LIBRARIES.items() for algo in library.trainers]
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 
 

@@ -18,7 +18,7 @@ FALL = torch.tensor([[99.0], [0.0]])
 HANDLED = {
     "episode_seconds": 0.6,
     "robot.delay": {"elbow": 7, "wrist_roll": 2},
-    "robot.no_load_speed": {"shoulder_.*": 2.0},
+    "robot.no_load_speed": {"shoulder_.*": 4.0},
     "actions.grip": {"func": "BinaryGripperTerm", "joints": ".*_finger", "smoothing": 0.5},
 }
 TASK_SPACE = [

@@ -11,6 +11,7 @@ from tensordict import TensorDict
 import gaitway
 from gaitway import InputError, Reward, Term, terms
 from gaitway.managers import ActionTerm
+from gaitway.managers.controller import exported_terms
 from gaitway.runs import RunConfig
 
 SERVO = {"stiffness": 400.0, "damping": 40.0}
@@ -148,6 +149,12 @@ def test_a_users_term_has_its_command_kept_until_a_reset(mjcf):
     env.step(idle(env) + 0.5)
     env.reset(env_ids=rows(env, 0))
     assert flat(env.actions.processed["own"]) == [0, 1]
+    other = env_on(mjcf(sliders("a")), actions={"own": Doubling})
+    unstepped = other.state_dict()
+    other.load_state_dict(env.state_dict())
+    other.copy_rows([1, 1])
+    env.load_state_dict(unstepped)
+    assert [flat(x.actions.processed["own"]) for x in (other, env)] == [[1, 1], [0, 0]]
 
 
 @pytest.mark.parametrize("lacking", ["action_dim", "process"])
@@ -221,6 +228,10 @@ def test_a_dc_motor_levels_off_at_its_no_load_speed_and_keeps_its_pd_law(mjcf):
     assert env.robot.joint_effort()[0, 0].item() == near(400 * 0.01 - 10 * 0.1)
     with pytest.raises(InputError, match=r"robot\.stall_effort: a has no effort limit"):
         env_on(file, 1, {"no_load_speed": 1.0})
+    with pytest.raises(
+        InputError, match=r"would chatter at this physics_dt\. Make that under 0\.004 s"
+    ):
+        env_on(file, 1, {"effort_limit": 500.0, "no_load_speed": 1.0})
 
 
 def test_embodichains_actions_section_loads_as_it_is(tmp_path):
@@ -242,3 +253,25 @@ def test_embodichains_actions_section_loads_as_it_is(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             actions_of({"a": {"func": "QposTerm"} | entry})
+
+
+def own_params(env, *, params: dict | None = None):
+    return torch.full((env.num_envs,), params["value"])
+
+
+def test_a_terms_own_setting_may_be_called_params():
+    mine = {"func": "test_drive_terms:own_params", "weight": 1, "params": {"value": 2.0}}
+    env = gaitway.make("cartpole", overrides={"rewards": {"mine": mine}})
+    assert (len(env.rewards()), flat(env.rewards()["mine"])) == (5, [2])
+
+
+def test_targets_that_the_controller_cannot_follow_are_not_exported(mjcf):
+    class Driving(Doubling):
+        driven = ("b",)
+
+    class Timid(terms.DeltaQposTerm):
+        def process(self, action):
+            return super().process(action / 10)
+
+    for actions in {"a": Term(terms.QposTerm, joints="a"), "b": Driving}, {"a": Timid}:
+        assert exported_terms(env_on(mjcf(sliders("a", "b")), 1, SERVO, actions=actions)) == {}

@@ -5,10 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 from samples import near
 
 from gaitway import runs
 from gaitway.policy import Controller
+
+LEARNERS = Path(__file__).parent / "fixtures" / "format-1-learners"
 
 
 def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
@@ -24,5 +28,21 @@ def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
     expected, found = (c(inputs, c.initial_state(9))["joint_target"] for c in (then, now))
     assert np.ptp(expected, axis=0).max() > 0.01
     assert found.ravel() == near(expected.ravel())
+    runs.resume(run, 3)
+    assert run.load_checkpoint()["learner"]["iteration"] == 3
+
+
+@pytest.mark.parametrize("name", sorted(folder.name for folder in LEARNERS.iterdir()))
+def test_each_learners_run_of_format_1_gives_its_controller_and_resumes(tmp_path, name):
+    run = runs.Run(shutil.copytree(LEARNERS / name, tmp_path / "run"))
+    config, seen = run.config(), np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32) / 5
+    with config.make_env() as env:
+        trainer = config.make_trainer(env)
+        run.restore(config, trainer, run.load_checkpoint())
+    then = Controller(run.policy_file)
+    expected = then({"policy": seen}, then.initial_state(9))["action"]
+    assert trainer.policy()(torch.tensor(seen)).clamp(-1, 1).ravel().tolist() == near(
+        expected.ravel()
+    )
     runs.resume(run, 3)
     assert run.load_checkpoint()["learner"]["iteration"] == 3

@@ -186,3 +186,12 @@ def test_evaluations_keep_the_best_checkpoint_and_change_nothing(cli, tmp_path, 
     assert (cli("export", run.path, "--best")[0], cli("export", plain.path)[0]) == (0, 0)
     assert run.policy_file.read_bytes() == plain.policy_file.read_bytes()
     assert "has no best checkpoint" in cli("export", plain.path, "--best")[2]
+
+
+def test_a_reference_with_other_actions_is_refused(tmp_path):
+    ppo = runs.train(small("reach"), tmp_path / "ppo")
+    tuning = {"algo": "grpo", "agent.grpo.reference": ppo.checkpoint_file}
+    noisy = small("reach", **tuning | {"observations.policy.joint_pos.noise": 0.01})
+    assert runs.train(noisy, tmp_path / "noisy").load_checkpoint()["learner"]["iteration"] == 2
+    with pytest.raises(InputError, match=r"trained with actions\.arm\.func at 'DeltaQposTerm'"):
+        runs.train(small("reach", **tuning | {"actions.arm.func": "QfTerm"}), tmp_path / "bad")

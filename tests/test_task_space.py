@@ -98,6 +98,7 @@ def test_a_frame_on_a_floating_base_is_given_in_the_world(mjcf):
     pos, rotation = env.robot.frame_pose("tip")
     assert flat(pos) == near(flat(env.scene.site_pos("tip")))
     assert flat(rotation) == near(flat(env.scene.output("site_xmat", 1)))
+    assert flat(env.robot.frame_pose("body1")[0]) == near(flat(env.robot.base_pos))
 
 
 def test_an_unreachable_target_is_flagged_counted_and_holds(mjcf):
@@ -245,7 +246,7 @@ def test_operational_space_control_is_a_spring_whatever_the_mass_and_gravity(mjc
     [
         ({"pose_dim": 5}, r'actions\.arm\.pose_dim: expected "3" or "6" or "7"'),
         ({"end_effector": "tpc"}, r'actions\.arm\.end_effector: .*Did you mean "tcp"'),
-        ({"end_effector": "base"}, "no joint moves base"),
+        ({"end_effector": "base"}, "no actuated joint moves base"),
         ({"joints": "left_finger"}, "left_finger does not move end_effector"),
         ({"clip": {"elbow": [0, 1]}}, r'actions\.arm\.clip: "elbow" matches none of the axes'),
         ({"keep_orientation": True}, "is for a pose_dim of 3"),

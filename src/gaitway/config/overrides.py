@@ -153,7 +153,7 @@ class _Editor:
                 path == _WHOLE
                 and not self.exact
                 and typing.get_origin(kind) is dict
-                and _lists_all(_parsed(value))
+                and self.lists_all(_parsed(value))
             ):
                 node = {}
         grouped = self.group(changes, node, kind)
@@ -184,6 +184,21 @@ class _Editor:
         if self.exact and isinstance(node, dict):
             edited = {name: edited[name] for name in grouped if name in edited}
         return validate(_rebuild(node, edited), kind)
+
+    def lists_all(self, section: Any) -> bool:
+        """Whether terms are given as `func` and `params`, whose files list all that there are."""
+        terms = section.items() if isinstance(section, Mapping) else []
+        if not all(isinstance(term, Mapping) and "func" in term for _, term in terms):
+            return False
+        for name, term in terms:
+            with at(str(name)):
+                if (
+                    "params" in term
+                    and "params"
+                    not in self.choose_function(None, Term, [(_WHOLE, term["func"])]).settings
+                ):
+                    return True
+        return False
 
     def group(self, changes: _Changes, node: Any, kind: Any) -> dict[str, _Changes]:
         """Sort changes by the first name of their path."""
@@ -250,16 +265,6 @@ def _is_object(value: Any) -> bool:
     if isinstance(value, Typed):
         return False
     return isinstance(value, Term) or callable(value) or dataclasses.is_dataclass(value)
-
-
-def _lists_all(section: Any) -> bool:
-    """Whether terms are given as `func` and `params`, whose files list all that there are."""
-    if not isinstance(section, Mapping) or not all(
-        isinstance(x, Mapping) for x in section.values()
-    ):
-        return False
-    terms = section.values()
-    return all("func" in term for term in terms) and any("params" in term for term in terms)
 
 
 def _adds_term(changes: _Changes) -> bool:

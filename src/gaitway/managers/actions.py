@@ -12,10 +12,11 @@ from torch import Tensor
 from gaitway.config import Term, suggest
 from gaitway.env import Mirror
 from gaitway.errors import InputError
-from gaitway.rows import put
 
 if TYPE_CHECKING:
     from gaitway.managers.env import TaskEnv
+
+_KEPT = "processed."  # in a saved state, before a term's name
 
 
 class ActionTerm(ABC):
@@ -96,7 +97,7 @@ class ActionManager:
         for name, term in self.terms.items():
             command = term.in_force()
             if command is None and name not in self._kept:
-                self._kept[name] = torch.zeros_like(term.process(self.split(self.raw)[name]))
+                self._keep(name, term.process(self.split(self.raw)[name]))
             commands[name] = (self._kept[name] if command is None else command).clone()
         return commands
 
@@ -112,6 +113,8 @@ class ActionManager:
         for name, term in self.terms.items():
             if name not in parts.keys():  # noqa: SIM118
                 raise InputError(f'action: has no part for the term "{name}"')
+            if parts[name] is None:
+                raise InputError(f"action.{name}: is None")
             columns.append(torch.as_tensor(parts[name], dtype=torch.float32, device=env.device))
             if columns[-1].shape != (shape := (env.num_envs, term.action_dim)):
                 raise InputError(
@@ -125,12 +128,27 @@ class ActionManager:
             term = self.terms[name]
             command = term.process(part)
             term.apply(command)
-            if name in self._keeps:
-                self._kept[name] = command.clone()
+            if (
+                name in self._keeps
+                and isinstance(command, Tensor)
+                and command.shape[:1] == part.shape[:1]
+            ):
+                self._keep(name, command).copy_(command)
 
-    def reset(self, mask: Tensor) -> None:
-        for command in self._kept.values():
-            put(command, mask, 0)
+    def _keep(self, name: str, like: Tensor) -> Tensor:
+        """The buffer for a term's command, made when its shape is first known."""
+        if name not in self._kept:
+            with torch.inference_mode(False):
+                zeros = torch.zeros(like.shape, dtype=like.dtype, device=self._env.device)
+            self._kept[name] = self._env.adopt(_KEPT + name, zeros, fill=0)
+        return self._kept[name]
+
+    def completed(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A saved state that fits this manager, though either may not have had a step yet."""
+        for name in self._keeps:
+            if _KEPT + name in state:
+                self._keep(name, state[_KEPT + name])
+        return {_KEPT + name: torch.zeros_like(x) for name, x in self._kept.items()} | state
 
     def metrics(self) -> dict[str, Tensor]:
         return {

@@ -133,9 +133,17 @@ def exported_terms(env: TaskEnv) -> dict[str, DriveTerm]:
     """
     encoders = _encoders(env)
     terms = {name: t for name, t in env.actions.terms.items() if isinstance(t, DriveTerm)}
-    lost = {
+    lost: set[str] = {
         t.target for t in terms.values() if not t.is_exported or set(t.measured) - set(encoders)
     }
+    # A term's own `process` reads the env, which the controller has not.
+    lost |= {
+        t.target
+        for t in terms.values()
+        if (t.measured or t.holds) and type(t).process is not DriveTerm.process
+    }
+    if any(term.driven for name, term in env.actions.terms.items() if name not in terms):
+        lost = set(TARGET_OUTPUTS)
     kept = {name: term for name, term in terms.items() if term.target not in lost}
     for name, term in env.observations["policy"].terms.items():
         if getattr(term, "follows", None) not in (None, *kept):

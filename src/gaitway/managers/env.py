@@ -171,7 +171,7 @@ class TaskEnv(DirectEnv):
         for name in state:
             if name.startswith(PARAMETERS):
                 self.scene.backend.parameter(name.removeprefix(PARAMETERS))
-        super().load_state_dict(state)
+        super().load_state_dict(self.actions.completed(state))
 
     def command(self, name: str, kind: type[Kind] = Command) -> Kind:  # type: ignore[assignment]
         return _named("command", name, self.commands, kind)
@@ -216,7 +216,6 @@ class TaskEnv(DirectEnv):
         for path, term in self._stateful.items():
             self.random.begin(f"{path} reset")
             term.reset(mask)
-        self.actions.reset(mask)
         for group in self.observations.values():
             group.reset(mask)
 

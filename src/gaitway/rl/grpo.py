@@ -31,6 +31,19 @@ def group_advantages(rewards: Tensor, mask: Tensor, *, gamma: float, group_size:
     return (gaps / (deviations + floor)).flatten(1).where(mask, 0)
 
 
+def read_reference(path: Path) -> dict[str, Any]:
+    """The checkpoint that `path` is, or the last one of the run that it is."""
+    file = path / "checkpoints" / "last.pt" if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"there is no file {file}")
+    try:
+        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        checkpoint["learner"]["actor"]
+    except Exception:  # torch raises many kinds, by where the file is broken
+        raise InputError(f"{file} is no checkpoint of gaitway's PPO or GRPO") from None
+    return checkpoint
+
+
 class GRPO(OnPolicy):
     """An iteration is one whole episode of every env. The members of a group start as clones."""
 
@@ -48,18 +61,11 @@ class GRPO(OnPolicy):
         self._leaders = torch.arange(rows) // settings.group_size * settings.group_size
 
     def _start_from(self, path: Path) -> None:
-        file = path / "checkpoints" / "last.pt" if path.is_dir() else path
-        if not file.is_file():
-            raise InputError(f"there is no file {file}")
         try:
-            weights = torch.load(file, map_location="cpu", weights_only=True)["learner"]["actor"]
-        except Exception:  # torch raises many kinds, by where the file is broken
-            raise InputError(f"{file} is no checkpoint of gaitway's PPO or GRPO") from None
-        try:
-            self.load_part(self.actor, weights)
+            self.load_part(self.actor, read_reference(path)["learner"]["actor"])
         except RuntimeError as error:
             reason = " ".join(str(error).split())[:300]
-            raise InputError(f"{file} has another network than this task's: {reason}") from None
+            raise InputError(f"{path} has another network than this task's: {reason}") from None
 
     def collect(self) -> Samples:
         env, agent = self.env, self.agent

@@ -25,7 +25,8 @@ class BestKeeper:
         if every is None or done < every or (done % every and done != agent.iterations):
             return {}
         policy = trainer.policy()
-        with fresh_env(self._config, 2) as world:  # the same each time, and not the verdict's
+        # The episodes are the same each time, and are not those of the verdict.
+        with torch.random.fork_rng(devices=[]), fresh_env(self._config, 2) as world:
             state = torch.zeros(world.num_envs, policy.state_size)
 
             def act() -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Training into a run folder, from the start or from its checkpoint."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -11,6 +12,7 @@ import torch
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
 from gaitway.rl import LIBRARIES, Trainer
+from gaitway.rl.grpo import read_reference
 from gaitway.runs.best import BestKeeper
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import check_judgeable
@@ -31,6 +33,8 @@ class Progress:
     episodes: Summary
 
 
+_POLICY_SETTING = re.compile(r"actions\..*|observations\.policy\..*\.(func|joints|scale|history)")
+
 Watcher = Callable[[Progress], None]
 
 
@@ -40,6 +44,7 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
     with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
         config = replace(config, task=with_inferred(config.task, env))
         config.check_reopens()
+        _check_reference(config)
         check_exportable(env)
         check_judgeable(env, solved_of(config.task))
         text = config.to_yaml(env)
@@ -79,6 +84,23 @@ def resume(
         if changes:
             run.write(run.config_file, config.to_yaml(env).encode())
         _learn(run, config, env, trainer, watch)
+
+
+def _check_reference(config: RunConfig) -> None:
+    """A policy's weights mean nothing with other inputs, or with other uses for its outputs."""
+    if not (path := config.agent.grpo.reference):
+        return
+    theirs, ours = (
+        [(key, value) for key, value in settings.items() if _POLICY_SETTING.fullmatch(key)]
+        for settings in (read_reference(path)["settings"], config.fixed_settings())
+    )
+    pairs = [(key, value) for key, value in ours if key in dict(theirs)]
+    for (key, value), here in zip(theirs, [*pairs, None], strict=False):
+        if (key, value) != here:
+            raise InputError(
+                f"agent.grpo.reference: was trained with {key} at {value!r}. A reference needs "
+                "the same actions and policy observations, in the same order"
+            )
 
 
 def _learn(

@@ -38,9 +38,11 @@ class Chain:
         self.floats = bool(root)
         self.joints: list[str] = [model.joint(joint).name for joint in joints]
         """From the root outwards."""
-        if not joints:
-            raise InputError(f"no joint moves {name}")
         before, moves = _pose(data.xmat[root], data.xpos[root]), []
+        self.fixed = tensor(np.linalg.solve(before, end).T[:, :3, None])
+        """The frame in the file's zero pose. With no joints, it is all there is."""
+        if not joints:
+            return
         for joint in joints:
             quat, matrix = np.zeros(4), np.zeros(9)
             mujoco.mju_quatZ2Vec(quat, data.xaxis[joint])

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from gaitway.errors import InputError
+
 _JOINT_TRANSMISSIONS = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 _ACTUATOR = mujoco.mjtObj.mjOBJ_ACTUATOR
 
@@ -149,7 +151,8 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str,
         )
         add(name, names.get(name, ""), drive.stiffness, drive.damping - drive.slope, own)
         # The file's limit on the total is dropped, so that the drive's can be raised above it.
-        part.actfrclimited, part.actfrcrange = _range(total)
+        # The margin keeps a motor at rest under it, where MuJoCo integrates the slope implicitly.
+        part.actfrclimited, part.actfrcrange = _range(total * (1 + 1e-6))
     kept = {actuator.name for actuator in spec.actuators}
     for sensor in list(spec.sensors):
         if sensor.objtype == _ACTUATOR and sensor.objname not in kept:
@@ -159,6 +162,22 @@ def install_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: dict[str,
 def rounded(value: float) -> float:
     """To three figures, which is all that a rule of thumb has."""
     return float(f"{value:.3g}")
+
+
+def check_motors(model: mujoco.MjModel, drives: dict[str, Drive]) -> None:
+    """At its effort limit, a light DC motor can jump past all speeds at which it would ease off."""
+    for name, drive in drives.items():
+        if not drive.slope:
+            continue
+        if name.startswith(TENDON):
+            mobility = model.tendon_invweight0[model.tendon(name.removeprefix(TENDON)).id]
+        else:
+            mobility = model.dof_invweight0[model.joint(name).dofadr[0]]
+        if drive.slope * mobility * model.opt.timestep > 2:
+            raise InputError(
+                f"robot.no_load_speed: the motor of {name} would chatter at this physics_dt. "
+                f"Make that under {2 / (drive.slope * mobility):.2g} s, or add armature"
+            )
 
 
 def _extent(bounds: np.ndarray) -> float:

@@ -17,6 +17,7 @@ from gaitway.sim.cpu import require_batch
 from gaitway.sim.drives import (
     TENDON,
     Drive,
+    check_motors,
     install_drives,
     is_scalar,
     joint_actuators,
@@ -193,6 +194,7 @@ class Robot:
     def bind(self, scene: "Scene") -> None:
         """Join a scene that has been compiled."""
         self._scene, model = scene, self.file_model
+        check_motors(scene.model, self.drives)
         self._columns: dict[Any, Columns] = {}
         self._chains: dict[str, Chain] = {}
         self._default = scene.owner.tensor(self.default_qpos)
@@ -254,8 +256,14 @@ class Robot:
         It follows from the joints and the file's geometry, at less cost than the scene's readings.
         """
         chain = self.chain(frame)
+        joints, rows = tuple(chain.joints), self._scene.owner.num_envs
         end = self._scene.cached(
-            ("frame", frame), lambda: chain.frames(self.joint_pos(tuple(chain.joints)).T)[0]
+            ("frame", frame),
+            lambda: (
+                chain.frames(self.joint_pos(joints).T)[0]
+                if joints
+                else chain.fixed.expand(-1, -1, rows)
+            ),
         )
         pos, rotation = end[3].T, end[:3].permute(2, 1, 0)
         if chain.floats:

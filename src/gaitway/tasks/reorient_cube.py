@@ -37,7 +37,7 @@ def reorient_cube() -> Task:
         rewards={
             "progress": Reward(1.0, terms.orientation_progress),
             "reached": Reward(40.0, terms.orientation_reached),
-            "dropped": Reward(-40.0, terms.object_strayed, object="cube", radius=0.1),
+            "dropped": Reward(-100.0, terms.object_strayed, object="cube", radius=0.1),
             "effort": Reward(-0.01, terms.action_l2),
         },
         terminations={"dropped": Term(terms.object_strayed, object="cube", radius=0.1)},
@@ -53,7 +53,9 @@ def reorient_cube() -> Task:
         agent=Agent(
             num_envs=1024,
             horizon=16,
-            iterations=1000,
+            iterations=1400,
+            minibatches=8,
+            schedule="linear",
             hidden=(256, 128),
             initial_std=0.7,
             gamma=0.95,

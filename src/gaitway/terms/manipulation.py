@@ -29,8 +29,8 @@ class ReachableGoal(Command):
         robot = env.robot
         with at("end_effector"):
             self._chain = chain = robot.chain(end_effector)
-            if chain.floats:
-                raise InputError("a goal in the world needs a fixed base")
+            if chain.floats or not chain.joints:
+                raise InputError("a goal in the world needs a fixed base, and joints to reach it")
         bounds(env, spread=(0, spread))
         spreads = env.tensor([spread * (joint in robot.actuated) for joint in chain.joints])
         default = robot.default_joint_pos(tuple(chain.joints))

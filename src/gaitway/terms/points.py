@@ -25,7 +25,7 @@ def point(env: TaskEnv, setting: str, name: str) -> Callable[[], Tensor]:
             env.robot.chain(name)
         except InputError as error:
             others = ", ".join([*env.scene.objects, *env.commands]) or "none"
-            raise InputError(f"{error} Objects and commands: {others}.") from None
+            raise InputError(f"{str(error).rstrip('.')}. Objects and commands: {others}.") from None
     return lambda: env.robot.frame_pose(name)[0]
 
 
