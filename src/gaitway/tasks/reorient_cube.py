@@ -11,7 +11,7 @@ _HALF_WIDTH, _JITTER = 0.025, (-0.01, 0.01)
 
 
 def reorient_cube() -> Task:
-    """Turn a cube to one orientation after another. Solved at 3 goals in an episode, on average."""
+    """Turn a cube to one orientation after another. Solved at 10 goals in an episode, on average."""
     sensed = {
         "joint_pos": terms.joint_pos,
         "cube_pos": Term(terms.position, of="cube"),
@@ -49,7 +49,7 @@ def reorient_cube() -> Task:
             }
         ),
         metrics={"goals": Metric(terms.orientation_reached, over="sum")},
-        solved=Term(terms.metric_reaches, metric="goals", least=3.0),
+        solved=Term(terms.metric_reaches, metric="goals", least=10.0),
         agent=Agent(
             num_envs=1024,
             horizon=16,
