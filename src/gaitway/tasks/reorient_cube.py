@@ -11,7 +11,7 @@ _HALF_WIDTH, _JITTER = 0.025, (-0.01, 0.01)
 
 
 def reorient_cube() -> Task:
-    """Turn a cube to one orientation after another. Solved at 10 goals in an episode, on average."""
+    """Turn a cube to one orientation after another. Solved at 10 goals an episode, on average."""
     sensed = {
         "joint_pos": terms.joint_pos,
         "cube_pos": Term(terms.position, of="cube"),
