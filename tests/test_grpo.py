@@ -195,3 +195,15 @@ def test_a_reference_with_other_actions_is_refused(tmp_path):
     assert runs.train(noisy, tmp_path / "noisy").load_checkpoint()["learner"]["iteration"] == 2
     with pytest.raises(InputError, match=r"trained with actions\.arm\.func at 'DeltaQposTerm'"):
         runs.train(small("reach", **tuning | {"actions.arm.func": "QfTerm"}), tmp_path / "bad")
+
+
+@pytest.mark.parametrize("target_kl", [0.02, None])
+def test_fine_tuning_a_narrow_policy_neither_overflows_nor_jumps(tmp_path, target_kl):
+    ppo = runs.train(small(agent={"iterations": 1, "initial_std": 1e-3}), tmp_path / "ppo")
+    agent = {"iterations": 1, "target_kl": target_kl, "grpo": {"reference": ppo.path, "kl": 0.05}}
+    run = runs.train(small(algo="grpo", agent=agent), tmp_path / "grpo")
+    before, after = (
+        x.load_checkpoint()["learner"]["actor"]["network.4.weight"] for x in (ppo, run)
+    )
+    # Each of the 16 steps moves a weight by about the learning rate, at most.
+    assert 0 < (after - before).abs().max() < 16 * (1e-5 if target_kl else 1e-3) * 1.5

@@ -13,6 +13,8 @@ from gaitway.errors import InputError
 from gaitway.rl.on_policy import OnPolicy, Samples
 from gaitway.rows import maybe_any
 
+_GENTLER = 100
+
 
 def group_advantages(rewards: Tensor, mask: Tensor, *, gamma: float, group_size: int) -> Tensor:
     """Each step's return less the mean of its group, over the group's deviation at that step.
@@ -66,6 +68,9 @@ class GRPO(OnPolicy):
         except RuntimeError as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{path} has another network than this task's: {reason}") from None
+        if self.agent.target_kl is not None:
+            # A trained policy is narrow, so a new one's rate would wreck it. The KL raises this.
+            self.actor_optimizer.rate /= _GENTLER
 
     def collect(self) -> Samples:
         env, agent = self.env, self.agent

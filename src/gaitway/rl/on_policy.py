@@ -25,6 +25,8 @@ and only what is in the "mask" counts, if there is one.
 Watch: TypeAlias = Callable[[Observations, Observations, Tensor, Tensor], bool]
 """Is given each step's first and final observations, and its two flags."""
 
+_FARTHEST = 5.0  # in log-probability, from the reference
+
 
 class OnPolicy(Trainer):
     def build(self) -> None:
@@ -134,7 +136,8 @@ class OnPolicy(Trainer):
             gain = gain + agent.entropy * actor.entropy(output)
         if "reference_log_probs" in batch:
             gap = batch["reference_log_probs"] - batch["log_probs"] - log_ratio
-            gain = gain - agent.grpo.kl * (gap.exp() - gap - 1)
+            near = gap.clamp(max=_FARTHEST)  # beyond which it goes on straight, and cannot overflow
+            gain = gain - agent.grpo.kl * (near.exp() * (1 + gap - near) - gap - 1)
         loss = -_mean(gain, batch.get("mask"))
         self.actor_optimizer.minimize(loss)
         with torch.no_grad():
