@@ -33,11 +33,11 @@ def pair_up(tree: dict[str, Any], other: dict[str, Any]) -> list[tuple[Tensor, T
     return pairs
 
 
-def stack(trees: Sequence[Any]) -> Any:
-    """Trees of one shape as one tree, whose leaves have a new first axis."""
+def concatenate(trees: Sequence[Any]) -> Any:
+    """Trees of one shape as one tree, with their rows end to end."""
     if isinstance(trees[0], dict):
-        return {key: stack([tree[key] for tree in trees]) for key in trees[0]}
-    return torch.stack(list(trees))
+        return {key: concatenate([tree[key] for tree in trees]) for key in trees[0]}
+    return torch.cat(list(trees))
 
 
 def space_of(tree: Any) -> Any:

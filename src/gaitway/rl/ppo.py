@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gaitway.env import Observations
-from gaitway.env.tree import stack, tree_map
+from gaitway.env.tree import concatenate
 from gaitway.rl.adam import FlatAdam
 from gaitway.rl.networks import Critic
 from gaitway.rl.on_policy import OnPolicy, Samples
@@ -73,8 +73,8 @@ class PPO(OnPolicy):
 
     def _critic_inputs(self, observations: Sequence[Observations]) -> Tensor:
         groups = {"policy", self.frame.critic_group}
-        stacked = stack([{group: obs[group] for group in groups} for obs in observations])
-        seen = self.frame.for_critic(tree_map(lambda x: x.flatten(0, 1), stacked))
+        joined = concatenate([{group: obs[group] for group in groups} for obs in observations])
+        seen = self.frame.for_critic(joined)
         return seen.view(len(observations), self.env.num_envs, -1)
 
     def update(self, samples: Samples) -> dict[str, float]:

@@ -73,8 +73,8 @@ def is_scalar(model: mujoco.MjModel, joint: int) -> bool:
 
 def read_drive(model: mujoco.MjModel, name: str) -> Drive:
     """What the file says about the drive of a joint or a tendon."""
-    if name in tendon_actuators(model):
-        index, actuators = model.tendon(name.removeprefix(TENDON)).id, tendon_actuators(model)[name]
+    if actuators := tendon_actuators(model).get(name):
+        index = model.tendon(name.removeprefix(TENDON)).id
         damping, limited = model.tendon_damping[index], model.tendon_actfrclimited[index]
         total = model.tendon_actfrcrange[index]
     else:

@@ -5,7 +5,7 @@ import numpy as np
 
 from gaitway.errors import InputError
 
-_EVERYTHING = 2**31 - 1  # as a collision mask
+EVERYTHING = 2**31 - 1  # as a collision mask
 _CONTACT_SETTINGS = (
     "contype",
     "conaffinity",
@@ -57,7 +57,7 @@ def _lay_floor(spec: mujoco.MjSpec) -> str:
         and (geom.contype or geom.conaffinity or geom.name in paired)
     ]
     blank = mujoco.MjSpec()  # whatever defaults the file has
-    plain = blank.worldbody.add_geom(name="floor_", contype=_EVERYTHING, conaffinity=_EVERYTHING)
+    plain = blank.worldbody.add_geom(name="floor_", contype=EVERYTHING, conaffinity=EVERYTHING)
     source = min(planes, key=lambda plane: _tilt(spec, plane), default=plain)
     name, source.name = source.name, f"{source.name}_replaced_"
     floor = spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])

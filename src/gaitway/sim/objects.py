@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from gaitway.errors import InputError
+from gaitway.sim.ground import EVERYTHING
 from gaitway.sim.robot import Robot
 from gaitway.sim.rotations import quat_to_matrix, rotate, unrotate
 
 if TYPE_CHECKING:
     from gaitway.sim.scene import Scene
 
-_EVERYTHING = 2**31 - 1  # as a collision mask
 _SIZES = {"box": 3, "sphere": 1, "cylinder": 2, "capsule": 2}
 
 
@@ -57,7 +57,7 @@ class SceneObject:
             "meshname",
         ):
             setattr(geom, setting, getattr(plain, setting))
-        geom.contype = geom.conaffinity = _EVERYTHING
+        geom.contype = geom.conaffinity = EVERYTHING
         geom.friction, geom.priority = [friction, *plain.friction[1:]], 1 + self.is_free
         for setting, value in settings.items():
             setattr(geom, setting, value)

@@ -165,6 +165,11 @@ class Scene:
         entries = torch.nn.functional.pad(self.output("M", _VELOCITIES), (0, 1))
         return entries[:, self._ids[key]].view(-1, len(dofs), len(dofs))
 
+    def bias(self, dofs: list[int]) -> Tensor:
+        """The efforts that cancel Coriolis forces and uncompensated gravity: (num_envs, dofs)."""
+        whole = self.output("qfrc_bias", _VELOCITIES) - self.output("qfrc_gravcomp", _VELOCITIES)
+        return whole[:, dofs]
+
     def body_pos(self, bodies: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, bodies, 3)."""
         return self.output("xpos", _POSITIONS)[:, self.find("body", bodies)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from gaitway.config import at
@@ -10,6 +9,7 @@ from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
 from gaitway.managers.observations import Meaning
 from gaitway.sim.arm import END_EFFECTOR
+from gaitway.terms.rewards import squares
 
 
 def point(env: TaskEnv, setting: str, name: str) -> Callable[[], Tensor]:
@@ -57,7 +57,7 @@ class distance(displacement):
     """The metres between two points."""
 
     def __call__(self, env: TaskEnv) -> Tensor:
-        return length(super().__call__(env))
+        return squares(super().__call__(env)).sqrt()
 
 
 class closeness(distance):
@@ -113,11 +113,7 @@ class push_distance:
     def __call__(self, env: TaskEnv) -> Tensor:
         thing, goal, pusher = (read() for read in self._points)
         way = (goal - thing)[:, :2]
-        behind = thing[:, :2] - way * (self._gap / length(way).clamp(min=1e-6))[:, None]
-        across = length(pusher[:, :2] - behind)
+        behind = thing[:, :2] - way * (self._gap / squares(way).sqrt().clamp(min=1e-6))[:, None]
+        across = squares(pusher[:, :2] - behind).sqrt()
         height = thing[:, 2] + self._lift * (across / self._gap - 0.5).clamp(0, 1)
         return across + (pusher[:, 2] - height).abs()
-
-
-def length(vectors: Tensor) -> Tensor:
-    return torch.sqrt((vectors * vectors).sum(1))

@@ -14,7 +14,7 @@ from gaitway.sim.robot import ACTUATED
 from gaitway.terms.commands import GaitClock
 
 
-def _squares(values: Tensor) -> Tensor:
+def squares(values: Tensor) -> Tensor:
     return (values * values).sum(1)
 
 
@@ -37,7 +37,7 @@ def is_alive(env: TaskEnv) -> Tensor:
 
 def lin_vel_xy_error(env: TaskEnv, *, command: str = "velocity") -> Tensor:
     """The distance between the base's planar velocity and the command, in m/s."""
-    return _squares(env.robot.base_lin_vel_b[:, :2] - env.command(command).value[:, :2]).sqrt()
+    return squares(env.robot.base_lin_vel_b[:, :2] - env.command(command).value[:, :2]).sqrt()
 
 
 def ang_vel_z_error(env: TaskEnv, *, command: str = "velocity") -> Tensor:
@@ -62,12 +62,12 @@ def lin_vel_z_l2(env: TaskEnv) -> Tensor:
 
 def ang_vel_xy_l2(env: TaskEnv) -> Tensor:
     """The squares of the base's roll and pitch rates."""
-    return _squares(env.robot.base_ang_vel_b[:, :2])
+    return squares(env.robot.base_ang_vel_b[:, :2])
 
 
 def flat_orientation_l2(env: TaskEnv) -> Tensor:
     """The squared sine of the base's tilt."""
-    return _squares(env.robot.projected_gravity[:, :2])
+    return squares(env.robot.projected_gravity[:, :2])
 
 
 def base_height_l2(env: TaskEnv) -> Tensor:
@@ -77,12 +77,12 @@ def base_height_l2(env: TaskEnv) -> Tensor:
 
 def joint_deviation_l2(env: TaskEnv, *, joints: Patterns = ".*") -> Tensor:
     """The squared distances of joints from the default pose."""
-    return _squares(env.robot.joint_pos(joints) - env.robot.default_joint_pos(joints))
+    return squares(env.robot.joint_pos(joints) - env.robot.default_joint_pos(joints))
 
 
 def joint_vel_l2(env: TaskEnv, *, joints: Patterns = ".*") -> Tensor:
     """The squared speeds of joints."""
-    return _squares(env.robot.joint_vel(joints))
+    return squares(env.robot.joint_vel(joints))
 
 
 def joint_torques_l2(env: TaskEnv, *, joints: Patterns = ACTUATED) -> Tensor:
@@ -92,12 +92,12 @@ def joint_torques_l2(env: TaskEnv, *, joints: Patterns = ACTUATED) -> Tensor:
 
 def action_l2(env: TaskEnv) -> Tensor:
     """The squared size of the action."""
-    return _squares(env.action)
+    return squares(env.action)
 
 
 def action_rate_l2(env: TaskEnv) -> Tensor:
     """The squared change of the action since the last step."""
-    return _squares(env.action - env.previous_action)
+    return squares(env.action - env.previous_action)
 
 
 def feet_air_time(env: TaskEnv, *, sensor: str = "feet", threshold: float = 0.2) -> Tensor:

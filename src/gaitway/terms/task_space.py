@@ -17,7 +17,6 @@ from gaitway.sim.rotations import euler_to_quat, quat_to_matrix
 
 _AXES = ("x", "y", "z", "rx", "ry", "rz")
 _ABSOLUTE_BOUND = 10.0  # m or rad, so that it cuts off no pose
-_VELOCITIES = 2  # mjSTAGE_VEL
 
 
 class _PoseTerm(DriveTerm):
@@ -235,8 +234,7 @@ class OperationalSpaceTerm(_PoseTerm):
         )  # for singular poses
         wanted = (self._gains[0] * error - self._gains[1] * speed)[..., None] - jacobian @ posture
         torque = jacobian.mT @ torch.linalg.solve_ex(mobility, wanted).result + inertia @ posture
-        bias = scene.output("qfrc_bias", _VELOCITIES) - scene.output("qfrc_gravcomp", _VELOCITIES)
-        super().apply(torque[..., 0] + bias[:, self._dofs])
+        super().apply(torque[..., 0] + scene.bias(self._dofs))
 
 
 def _bound(bound: float | None, relative: bool) -> float:

@@ -18,7 +18,6 @@ from gaitway.rl.rsl_rl.adapter import RslRlVecEnvWrapper
 from gaitway.rl.snapshot import InPlace
 
 _STATISTICS = {
-    "Optimizer/learning_rate": "policy/learning_rate",
     "Model/mean_policy_std": "policy/std",
     "Model/alpha": "policy/temperature",
 }
