@@ -1,5 +1,6 @@
 """The two interfaces around a scene: the physics under it, and the env that owns its state."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
@@ -57,6 +58,20 @@ class Backend(Protocol):
         """Run one control step, or one `substep` of it. Returns the worlds that became unstable.
 
         `ctrl` gives the controls of each substep. Without it, the state's `ctrl` is held.
+        """
+
+    def ray(
+        self,
+        origins: Tensor,
+        directions: Tensor,
+        mask: Tensor | None = None,
+        groups: Sequence[int] | None = None,
+        exclude: int = -1,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each ray's distance, geom and surface normal, in the worlds of `mask`. A miss gives -1.
+
+        The rays broadcast to (worlds in the mask, rays, 3), and distances are in units of their
+        length. They see geoms of these `groups` only, and none of the body `exclude`.
         """
 
     def reset(self, mask: Tensor) -> None:

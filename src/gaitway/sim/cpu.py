@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -114,6 +115,20 @@ class CpuBackend:
             failed |= self.batch.warning[:, :, 1].any(1)
             self.batch.warning[:] = 0
         return torch.from_numpy(failed)
+
+    def ray(
+        self,
+        origins: Tensor,
+        directions: Tensor,
+        mask: Tensor | None = None,
+        groups: Sequence[int] | None = None,
+        exclude: int = -1,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        seen = None if groups is None else np.isin(range(mujoco.mjNGROUP), groups)
+        ids = None if mask is None else mask.numpy()
+        found = self.batch.ray(origins.numpy(), directions.numpy(), seen, True, exclude, ids, True)
+        distance, geom, normal = map(torch.from_numpy, found)
+        return distance, geom, normal
 
     def reset(self, mask: Tensor) -> None:
         rows = mask.numpy().nonzero()[0]

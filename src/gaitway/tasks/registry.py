@@ -20,30 +20,29 @@ class Entry:
     tuned_for: tuple[str, ...] = ()
 
 
+_OURS = ("gaitway",)
 _ALL = ("gaitway", "rsl_rl", "rl_games", "sb3", "skrl", "torchrl")
+_BUILT_IN = [
+    ("cartpole", "Keep a pole upright by pushing its cart.", _ALL),
+    ("cartpole-direct", "The same cart and pole, written by hand in torch.", _ALL),
+    ("cartpole-camera", "Keep the pole upright from camera images alone.", _OURS),
+    ("cartpole-camera-direct", "The same camera task, as a direct env.", _OURS),
+    ("pendulum-multi-agent", "Two agents balance a double pendulum.", ("gaitway", "skrl")),
+    ("ant", "Run forward, as in Gymnasium's Ant-v5.", _OURS),
+    ("ant-direct", "The same ant, as a direct env.", _OURS),
+    ("humanoid", "Run forward, as in Gymnasium's Humanoid-v5.", _OURS),
+    ("humanoid-direct", "The same humanoid, as a direct env.", _OURS),
+    ("velocity", "Walk at a commanded velocity, on any quadruped or biped.", _ALL),
+    ("velocity-robust", "Walk and stand despite loads, ice, latency and shoves.", _OURS),
+    ("velocity-rough", "Walk over slopes, stairs and bumps, with a height scan.", _OURS),
+    ("reach", "Reach a point, with any arm.", _OURS),
+    ("push-cube", "Push a cube to a goal, with any arm.", _OURS),
+    ("reorient-cube", "Turn a cube in a four-fingered hand.", _OURS),
+]
+# Each is a function in a module of its own name.
 _ENTRIES = {
-    "cartpole": Entry(
-        "gaitway.tasks.cartpole:cartpole", "Keep a pole upright by pushing its cart.", _ALL
-    ),
-    "cartpole-direct": Entry(
-        "gaitway.tasks.cartpole_direct:cartpole_direct",
-        "The same cart and pole, written by hand in torch.",
-        _ALL,
-    ),
-    "velocity": Entry(
-        "gaitway.tasks.velocity:velocity",
-        "Walk at a commanded velocity, on any quadruped.",
-        _ALL,
-    ),
-    "reach": Entry("gaitway.tasks.reach:reach", "Reach a point, with any arm.", ("gaitway",)),
-    "push-cube": Entry(
-        "gaitway.tasks.push_cube:push_cube", "Push a cube to a goal, with any arm.", ("gaitway",)
-    ),
-    "reorient-cube": Entry(
-        "gaitway.tasks.reorient_cube:reorient_cube",
-        "Turn a cube in a four-fingered hand.",
-        ("gaitway",),
-    ),
+    name: Entry("gaitway.tasks.{0}:{0}".format(name.replace("-", "_")), summary, tuned_for)
+    for name, summary, tuned_for in _BUILT_IN
 }
 
 
