@@ -5,6 +5,7 @@ from gaitway.managers.commands import Command
 from gaitway.managers.drive_terms import DriveTerm, JointActionTerm
 from gaitway.managers.env import TaskEnv
 from gaitway.managers.observations import Remembered, sensed
+from gaitway.managers.scene_env import SceneEnv
 from gaitway.managers.task import DirectTask, Events, Interval, Metric, Observation, Reward, Task
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Observation",
     "Remembered",
     "Reward",
+    "SceneEnv",
     "Task",
     "TaskEnv",
     "sensed",

@@ -10,25 +10,24 @@ import torch
 from torch import Tensor
 
 from gaitway.config import Term, at, check_call, suggest, validate
-from gaitway.env import DirectEnv, Observations, Step, Symmetry
-from gaitway.env.contract import Rows
+from gaitway.env import Observations, Step, Symmetry
 from gaitway.env.devices import one_torch_thread
 from gaitway.env.timing import substeps_in
 from gaitway.errors import InputError
 from gaitway.managers.actions import ActionManager
 from gaitway.managers.commands import Command
 from gaitway.managers.observations import ObservationGroup
+from gaitway.managers.scene_env import SceneEnv
 from gaitway.managers.task import Randomization, Task
 from gaitway.managers.timer import Timer
 from gaitway.rows import maybe_any
 from gaitway.sim import Robot, Scene, SceneObject
-from gaitway.sim.backend import PARAMETERS
 from gaitway.sim.scene import Sensor
 
 Kind = TypeVar("Kind")
 
 
-class TaskEnv(DirectEnv):
+class TaskEnv(SceneEnv):
     """What terms get as `env`: its `robot`, `scene`, `commands`, `action`, `random` and `buffer`.
 
     A step runs actions, physics, terminations, rewards, metrics, commands, interval events,
@@ -167,10 +166,6 @@ class TaskEnv(DirectEnv):
         return super().adopt(prefix + name, tensor, fill)
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        # A parameter of the model becomes state when it is first written, which may be mid-run.
-        for name in state:
-            if name.startswith(PARAMETERS):
-                self.scene.backend.parameter(name.removeprefix(PARAMETERS))
         super().load_state_dict(self.actions.completed(state))
 
     def command(self, name: str, kind: type[Kind] = Command) -> Kind:  # type: ignore[assignment]
@@ -197,14 +192,7 @@ class TaskEnv(DirectEnv):
         """`action` is flat, or has each action term's part under its name."""
         if isinstance(action, Mapping):
             action = self.actions.join(action)
-        with one_torch_thread():
-            return super().step(action)
-
-    def reset(
-        self, seed: int | None = None, env_ids: Rows | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
-        with one_torch_thread():
-            return super().reset(seed, env_ids)
+        return super().step(action)
 
     def start(self, mask: Tensor) -> None:
         self.scene.reset(mask)
@@ -232,9 +220,6 @@ class TaskEnv(DirectEnv):
     def metrics(self) -> dict[str, Tensor]:
         return self.actions.metrics() | self._run("metrics", self._metrics)
 
-    def faults(self) -> dict[str, Tensor]:
-        return {"physics": self.scene.diverged}
-
     def prepare(self) -> None:
         for name, command in self.commands.items():
             self.random.begin(f"commands.{name}")
@@ -255,20 +240,12 @@ class TaskEnv(DirectEnv):
         values = self._run("curricula", self._curricula, ended)
         self.curriculum = {name: value for name, value in values.items() if value is not None}
 
-    def restored(self) -> None:
-        self.scene.derive(self.all_rows)
-
     def symmetry(self) -> Symmetry | None:
         side = self.observations["policy"].side_column()
         if side is None or not getattr(self.robot, "mirror", None):
             return None
         mirrors = {name: group.mirror() for name, group in self.observations.items()}
         return Symmetry(mirrors, self.actions.mirror(), side)
-
-    def close(self) -> None:
-        if not self._closed:
-            super().close()
-            self.scene.close()
 
     def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
         for name, group in self.observations.items():

@@ -5,6 +5,7 @@ from gaitway.sim.contact import ContactSensor
 from gaitway.sim.objects import Floor, SceneObject, Shape
 from gaitway.sim.physics import Physics
 from gaitway.sim.quadruped import Quadruped
+from gaitway.sim.record import StepRecord
 from gaitway.sim.robot import Robot
 from gaitway.sim.scene import Scene
 
@@ -18,4 +19,5 @@ __all__ = [
     "Scene",
     "SceneObject",
     "Shape",
+    "StepRecord",
 ]

@@ -36,8 +36,11 @@ class Backend(Protocol):
     def state(self, name: str) -> Tensor:
         """A live field of the state, such as `qpos`. After writing to it, call `touch`."""
 
-    def output(self, name: str, stage: int) -> Tensor:
-        """A field such as `xpos`, computed up to the `mjtStage` for the present state."""
+    def output(self, name: str, stage: int, mask: Tensor | None = None) -> Tensor:
+        """A field such as `xpos`, computed up to the `mjtStage` for the present state.
+
+        With a `mask`, only its rows need be. It is live, and in the engine's precision.
+        """
 
     def trace(self, name: str) -> Tensor:
         """A live record of a field in each substep of the last step. Zero after a reset.

@@ -63,15 +63,17 @@ class CpuBackend:
             self._tensors[name] = torch.from_numpy(self.batch.bind(name))
         return self._tensors[name]
 
-    def output(self, name: str, stage: int) -> Tensor:
+    def output(self, name: str, stage: int, mask: Tensor | None = None) -> Tensor:
         if name not in self._outputs:
             self._outputs[name] = self.batch.bind(name)
             self._stage[:] = 0
         stale = self._stage < stage
+        if mask is not None:
+            stale &= mask.numpy()
         if stale.any():
             self._run(self.batch.forward, stale, stage)
             self._stage[stale] = stage
-        return torch.from_numpy(self._outputs[name].astype(np.float32))
+        return torch.from_numpy(self._outputs[name])
 
     def trace(self, name: str) -> Tensor:
         if name not in self._records:

@@ -19,7 +19,7 @@ from gaitway.sim.objects import SceneObject
 from gaitway.sim.physics import Physics
 from gaitway.sim.robot import Robot
 
-_POSITIONS, _VELOCITIES = 1, 2  # of mjtStage
+POSITIONS, VELOCITIES = 1, 2  # of mjtStage
 _NEEDED = mujoco.mjtDisableBit.mjDSBL_SENSOR.value | mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
 _PLURALS = {"body": "bodies", "geom": "geoms", "site": "sites", "sensor": "sensors"}
 
@@ -30,6 +30,9 @@ class Sensor(ABC):
     @abstractmethod
     def bind(self, scene: "Scene", name: str) -> None:
         """Find its place in the compiled scene, and make its buffers."""
+
+    def prepare(self) -> None:  # noqa: B027 (few sensors need it)
+        """Take in the state that a step is about to start from."""
 
     @abstractmethod
     def update(self) -> None:
@@ -73,6 +76,7 @@ class Scene:
             self.model, robot.default_qpos, substeps, physics.threads, owner
         )
         self._cache: dict[Hashable, Tensor] = {}
+        self._written: list[Tensor] = []
         self._ids: dict[Any, list[int]] = {}
         self.diverged = torch.zeros(owner.num_envs, dtype=torch.bool, device=owner.device)
         """The worlds that went unstable in the last step."""
@@ -84,6 +88,8 @@ class Scene:
 
     def step(self) -> None:
         controls = self.robot.actuation.controls
+        for sensor in self.sensors.values():
+            sensor.prepare()
         if self.controllers:
             unstable = torch.zeros_like(self.diverged)
             for substep in range(self.substeps):
@@ -102,7 +108,7 @@ class Scene:
 
     def reset(self, mask: Tensor) -> None:
         self.backend.reset(mask)
-        self._cache.clear()
+        self._note_write(mask)
         self.robot.actuation.reset(mask)
 
     def cached(self, name: Hashable, compute: Callable[[], Tensor]) -> Tensor:
@@ -124,7 +130,17 @@ class Scene:
         """Set columns of a field of MuJoCo's state, in the rows of `mask`."""
         put(self.backend.state(field), mask, value, columns)
         self.backend.touch(mask)
+        self._note_write(mask)
+
+    def watch_writes(self, name: str) -> Tensor:
+        """A new mask, in which each reset and each write sets its rows. The caller clears it."""
+        self._written.append(self.owner.buffer(name, dtype=torch.bool, lasting=True))
+        return self._written[-1]
+
+    def _note_write(self, mask: Tensor) -> None:
         self._cache.clear()
+        for written in self._written:
+            written |= mask
 
     def write_parameters(self, mask: Tensor, ids: list[int], **fields: Tensor | float) -> None:
         """Set fields of the model, such as `body_mass`, in some rows. Derived constants follow.
@@ -152,7 +168,10 @@ class Scene:
 
     def output(self, field: str, stage: int) -> Tensor:
         """A field of `MjData`, computed up to the `mjtStage` for the present state."""
-        return self.cached(f"{field} {stage}", lambda: self.backend.output(field, stage))
+        return self.cached(
+            f"{field} {stage}",
+            lambda: self.backend.output(field, stage).to(torch.float32, copy=True),
+        )
 
     def inertia(self, dofs: list[int]) -> Tensor:
         """The mass matrix among some degrees of freedom. Shape (num_envs, dofs, dofs)."""
@@ -162,25 +181,25 @@ class Scene:
             places = np.full((model.nv, model.nv), len(rows))
             places[rows, model.M_colind] = places[model.M_colind, rows] = np.arange(len(rows))
             self._ids[key] = places[np.ix_(dofs, dofs)].ravel().tolist()
-        entries = torch.nn.functional.pad(self.output("M", _VELOCITIES), (0, 1))
+        entries = torch.nn.functional.pad(self.output("M", VELOCITIES), (0, 1))
         return entries[:, self._ids[key]].view(-1, len(dofs), len(dofs))
 
     def bias(self, dofs: list[int]) -> Tensor:
         """The efforts that cancel Coriolis forces and uncompensated gravity: (num_envs, dofs)."""
-        whole = self.output("qfrc_bias", _VELOCITIES) - self.output("qfrc_gravcomp", _VELOCITIES)
+        whole = self.output("qfrc_bias", VELOCITIES) - self.output("qfrc_gravcomp", VELOCITIES)
         return whole[:, dofs]
 
     def body_pos(self, bodies: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, bodies, 3)."""
-        return self.output("xpos", _POSITIONS)[:, self.find("body", bodies)]
+        return self.output("xpos", POSITIONS)[:, self.find("body", bodies)]
 
     def body_quat(self, bodies: Patterns) -> Tensor:
         """Shape (num_envs, bodies, 4)."""
-        return self.output("xquat", _POSITIONS)[:, self.find("body", bodies)]
+        return self.output("xquat", POSITIONS)[:, self.find("body", bodies)]
 
     def site_pos(self, sites: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, sites, 3)."""
-        return self.output("site_xpos", _POSITIONS)[:, self.find("site", sites)]
+        return self.output("site_xpos", POSITIONS)[:, self.find("site", sites)]
 
     def sensor_data(self, sensors: Patterns) -> Tensor:
         """The readings of the file's own sensors, side by side. Shape (num_envs, total width)."""

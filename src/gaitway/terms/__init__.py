@@ -1,7 +1,7 @@
 """The built-in terms. A config file names any of these without a module."""
 
 from gaitway.managers.task import metric_reaches, survives
-from gaitway.sim import Arm, ContactSensor, Floor, Quadruped, Robot, Shape
+from gaitway.sim import Arm, ContactSensor, Floor, Quadruped, Robot, Shape, StepRecord
 from gaitway.terms.actions import (
     BinaryGripperTerm,
     DeltaQposTerm,
@@ -73,6 +73,17 @@ from gaitway.terms.rewards import (
     trot,
     undesired_contacts,
 )
+from gaitway.terms.running import (
+    contact_force_l2,
+    forward_distance,
+    forward_speed,
+    height_outside,
+    height_within,
+    qpos,
+    qvel,
+    recorded,
+    reset_with_noise,
+)
 from gaitway.terms.task_space import EefPoseTerm, OperationalSpaceTerm, ik_success
 from gaitway.terms.terminations import bad_orientation, base_too_low, illegal_contact, joint_beyond
 
@@ -96,6 +107,7 @@ __all__ = [
     "ReachableGoal",
     "Robot",
     "Shape",
+    "StepRecord",
     "TendonTerm",
     "UniformVelocityCommand",
     "action_l2",
@@ -110,14 +122,19 @@ __all__ = [
     "base_too_low",
     "body_pos",
     "closeness",
+    "contact_force_l2",
     "contacts",
     "displacement",
     "distance",
     "feet_air_time",
     "flat_orientation_l2",
+    "forward_distance",
+    "forward_speed",
     "gait_phase",
     "generated_commands",
     "goal_rotation",
+    "height_outside",
+    "height_within",
     "ik_success",
     "illegal_contact",
     "is_alive",
@@ -143,13 +160,17 @@ __all__ = [
     "projected_gravity",
     "push_by_setting_velocity",
     "push_distance",
+    "qpos",
+    "qvel",
     "randomize_com",
     "randomize_friction",
     "randomize_gains",
     "randomize_mass",
+    "recorded",
     "reset_joints_by_offset",
     "reset_object",
     "reset_root_state_uniform",
+    "reset_with_noise",
     "scale_commands",
     "sensor_data",
     "survives",

@@ -1,0 +1,48 @@
+"""The base of envs on MuJoCo physics."""
+
+from typing import Any
+
+from torch import Tensor
+
+from gaitway.env import DirectEnv, Observations, Step
+from gaitway.env.contract import Rows
+from gaitway.env.devices import one_torch_thread
+from gaitway.sim import Scene
+from gaitway.sim.backend import PARAMETERS
+
+
+class SceneEnv(DirectEnv):
+    """A `DirectEnv` whose `__init__` makes a `scene` that it owns, to reset and step by hand.
+
+    Diverged worlds, saved parameters, threads and closing are taken care of.
+    """
+
+    scene: Scene
+
+    def step(self, action: Tensor) -> Step:
+        with one_torch_thread():
+            return super().step(action)
+
+    def reset(
+        self, seed: int | None = None, env_ids: Rows | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        with one_torch_thread():
+            return super().reset(seed, env_ids)
+
+    def faults(self) -> dict[str, Tensor]:
+        return {"physics": self.scene.diverged}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        # A parameter of the model becomes state when it is first written, which may be mid-run.
+        for name in state:
+            if name.startswith(PARAMETERS):
+                self.scene.backend.parameter(name.removeprefix(PARAMETERS))
+        super().load_state_dict(state)
+
+    def restored(self) -> None:
+        self.scene.derive(self.all_rows)
+
+    def close(self) -> None:
+        if not self._closed:
+            super().close()
+            self.scene.close()
