@@ -34,6 +34,8 @@ _TAGS = {
 
 class _Skrl(OutsideTrainer):
     library, title = "skrl", "skrl"
+    tags = _TAGS
+    """What skrl tracks, with the names to log it under."""
     decided: ClassVar[dict[str, str]] = {
         "rollouts": "it is agent.horizon",
         "time_limit_bootstrap": "time-outs are always bootstrapped, exactly",
@@ -108,25 +110,26 @@ class _Skrl(OutsideTrainer):
             observations, states = after, adapter.state()
         tracked = learner.tracking_data
         figures = {
-            tag: float(np.mean(tracked[key])) for key, tag in _TAGS.items() if key in tracked
+            tag: float(np.mean(tracked[key])) for key, tag in self.tags.items() if key in tracked
         }
         tracked.clear()
         return figures
 
     def policy(self) -> Policy:
-        model, scaler = (
-            self.learner.policy,
-            self.learner.checkpoint_modules.get("observation_preprocessor"),
-        )
+        return Policy(self.frame, self.actor(self.learner.checkpoint_modules))
+
+    def actor(self, parts: dict[str, Any]) -> nn.Module:
+        """From observations to the likeliest action, given an agent's `checkpoint_modules`."""
+        model, scaler = parts["policy"], parts.get("observation_preprocessor")
         layers = [model.network, model.likeliest]
         if scaler:
             deviation = scaler.running_variance.float().sqrt() + scaler.epsilon
             layers.insert(0, Standardize(scaler.running_mean, deviation, scaler.clip_threshold))
-        return Policy(self.frame, nn.Sequential(*layers))
+        return nn.Sequential(*layers)
 
 
-class SkrlPPO(_Skrl):
-    def make_agent(self, where: dict[str, Any]) -> Any:
+class SkrlOnPolicy(_Skrl):
+    def translated(self) -> dict[str, Any]:
         agent = self.agent
         translated: dict[str, Any] = {
             "rollouts": agent.horizon,
@@ -144,15 +147,23 @@ class SkrlPPO(_Skrl):
             translated["learning_rate_scheduler_kwargs"] = {"kl_threshold": agent.target_kl / 2}
         if agent.skrl.get("mini_batches", 1) > self.samples:
             raise InputError(f"agent.skrl.mini_batches: is more than the {self.samples} samples")
+        return translated
+
+    def make_models(self, where: dict[str, Any]) -> dict[str, Any]:
+        agent = self.agent
         policy = models.CategoricalPolicy if self.frame.actions.choices else models.GaussianPolicy
-        return ExactPPO(
-            models={"policy": policy(where, agent), "value": models.Value(where, agent)},
-            memory=RandomMemory(
-                memory_size=agent.horizon, num_envs=self.env.num_envs, device=self.device
-            ),
-            cfg=self.configuration(translated, value=1),
-            **where,
+        return {"policy": policy(where, agent), "value": models.Value(where, agent)}
+
+    def make_memory(self) -> Any:
+        return RandomMemory(
+            memory_size=self.agent.horizon, num_envs=self.env.num_envs, device=self.device
         )
+
+
+class SkrlPPO(SkrlOnPolicy):
+    def make_agent(self, where: dict[str, Any]) -> Any:
+        cfg = self.configuration(self.translated(), value=1)
+        return ExactPPO(models=self.make_models(where), memory=self.make_memory(), cfg=cfg, **where)
 
     def build_learner(self) -> None:
         super().build_learner()
