@@ -1,4 +1,4 @@
-"""An arm from any MJCF file: its end effector, its joints and a pose to work from."""
+"""An arm from any file: its end effector, its joints and a pose to work from."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from gaitway.config import Patterns, PerName, at, match
+from gaitway.config import Patterns, PerName, at
 from gaitway.errors import InputError
 from gaitway.sim.anatomy import collides, joints_above, outline
+from gaitway.sim.chain import find_frame
 from gaitway.sim.drives import Drive, rounded
 from gaitway.sim.ground import keep_only, remove_all_but
 from gaitway.sim.mjcf import compile_spec, names_of
@@ -182,10 +183,8 @@ def _find_end(data: mujoco.MjData, name: str | None) -> tuple[int, np.ndarray]:
     model = data.model
     sites = names_of(model, "site")
     if name is not None:
-        found = match(name, sites + names_of(model, "body"), "sites and bodies")[0]
-        if found >= model.nsite:
-            return found - model.nsite, data.xpos[found - model.nsite]
-        return model.site_bodyid[found], data.site_xpos[found]
+        body, pose = find_frame(data, name)
+        return body, pose[:3, 3]
     depths = [len(joints_above(model, body)) for body in range(model.nbody)]
     if named := [site for site, name in enumerate(sites) if _TOOL_SITE.fullmatch(name.lower())]:
         found = max(named, key=lambda site: depths[model.site_bodyid[site]])

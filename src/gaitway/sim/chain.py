@@ -33,7 +33,7 @@ class Chain:
     def __init__(self, model: mujoco.MjModel, name: str, tensor: Callable[[Any], Tensor]) -> None:
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)
-        body, end = _find_frame(data, name)
+        body, end = find_frame(data, name)
         joints, root = _path(model, body)
         self.floats = bool(root)
         self.joints: list[str] = [model.joint(joint).name for joint in joints]
@@ -164,7 +164,7 @@ def _pose(matrix: np.ndarray, origin: np.ndarray) -> np.ndarray:
     return np.block([[matrix.reshape(3, 3), origin[:, None]], [np.zeros(3), 1]])
 
 
-def _find_frame(data: mujoco.MjData, name: str) -> tuple[int, np.ndarray]:
+def find_frame(data: mujoco.MjData, name: str) -> tuple[int, np.ndarray]:
     """The body of the site or body `name`, and its pose."""
     model = data.model
     names = names_of(model, "site") + names_of(model, "body")

@@ -1,4 +1,4 @@
-"""Reading a robot's file."""
+"""Reading MJCF, and compiling a model."""
 
 from pathlib import Path
 
@@ -7,12 +7,8 @@ import mujoco
 from gaitway.errors import InputError
 
 
-def read_spec(file: Path) -> mujoco.MjSpec:
+def read_mjcf(file: Path) -> mujoco.MjSpec:
     """The model in an MJCF file, with a name for every body, joint, geom and tendon."""
-    if not file.is_file():
-        raise InputError(f"there is no file {file}")
-    if file.suffix.lower() in (".urdf", ".xacro"):
-        raise InputError(f"{file} is not MJCF, the only robot format that gaitway reads")
     try:
         # MuJoCo goes by the ending, and knows only ".xml". Assets are still found beside the file.
         alias = str(file.with_suffix(".xml"))
