@@ -75,6 +75,10 @@ def _set_range(joint: mujoco.MjsJoint, element: Element) -> bool:
     return True
 
 
+def _mimic(element: Element) -> Element | None:
+    return element.find("mimic")
+
+
 def _couple(spec: mujoco.MjSpec, joined: dict[str, Link]) -> list[str]:
     """One equality for each mimic joint, to the joint that drives it in the end."""
     widened = []
@@ -82,7 +86,7 @@ def _couple(spec: mujoco.MjSpec, joined: dict[str, Link]) -> list[str]:
         if link.kind not in _SCALAR:
             continue
         path, offset, slope = [name], 0.0, 1.0
-        while link.kind in _SCALAR and (mimic := link.joint.find("mimic")) is not None:
+        while link.kind in _SCALAR and (mimic := _mimic(link.joint)) is not None:
             driver = text(mimic, "joint")
             if driver not in joined:
                 hint = suggest(driver, joined, "joints")
