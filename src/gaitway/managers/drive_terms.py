@@ -112,7 +112,7 @@ class DriveTerm(ActionTerm):
         return wanted + self._smoothing * (last - wanted) if self._smoothing else wanted
 
     def process(self, action: Tensor) -> Tensor:
-        pos = self._robot.joint_pos(self.measured) if self.measured else action
+        pos = self._robot.actuation.encoders(self.measured) if self.measured else action
         return self.targets(action, pos, self.in_force() if self.holds else action)
 
     def apply(self, processed: Tensor) -> None:
@@ -124,7 +124,9 @@ class DriveTerm(ActionTerm):
     def reset(self, mask: Tensor) -> None:
         if self.measured and self.target == "pos":
             robot = self._robot
-            robot.actuation.settle(mask, robot.joint_pos(tuple(self.driven)), self._columns)
+            robot.actuation.settle(
+                mask, robot.actuation.encoders(tuple(self.driven)), self._columns
+            )
 
 
 class JointActionTerm(DriveTerm):

@@ -1,7 +1,7 @@
 """What a run is: a task with its settings, a learner, a seed, and two devices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from gaitway.env import DirectEnv
 from gaitway.errors import InputError
 from gaitway.rl import Trainer, make_trainer
 from gaitway.tasks.files import FORMAT, TaskFile, anchored, is_config_file, read_task_file
-from gaitway.tasks.loading import Declaration, agent_of, base_of, load_task, make
+from gaitway.tasks.loading import Declaration, Layer, agent_of, load_task, make
 
 _FREE = (
     "agent.iterations",
@@ -33,6 +33,8 @@ class RunConfig:
     """By default, the simulation's."""
     library: str = "gaitway"
     algo: str = "ppo"
+    layers: tuple[Layer, ...] | None = field(default=None, compare=False, repr=False)
+    """What made `task` from the task called `name`, to apply again when the robot changes."""
 
     @staticmethod
     def of(name: str | None, file: Path | None = None) -> "RunConfig":
@@ -47,26 +49,31 @@ class RunConfig:
         if file is None:
             if name is None:
                 raise InputError("name a task, as an argument or as `task` in a config file")
-            return RunConfig(name, load_task(name))
+            return RunConfig(name, load_task(name), layers=())
         content = read_task_file(file, name)
-        return RunConfig(content.task, base_of(content.task))._with_file(file, content)
+        return RunConfig.of(content.task)._with_file(file, content)
 
     def _with_file(self, file: Path, content: TaskFile) -> "RunConfig":
-        with at(str(file), separator=": "):
-            return self.changed(content.settings, file.parent, content.is_saved)
+        return self._with(Layer(content.settings, file, content.is_saved))
 
-    def changed(
-        self, overrides: Mapping[str, Any], folder: Path | None = None, exact: bool = False
-    ) -> "RunConfig":
+    def changed(self, overrides: Mapping[str, Any]) -> "RunConfig":
         """With overrides of the task's settings, and of this config's own fields."""
-        overrides, own = dict(overrides), {}
-        for field in fields(self)[2:]:
-            if field.name in overrides:
-                with at(field.name):
-                    own[field.name] = coerce(overrides.pop(field.name), field.type)
-        if not 0 <= own.get("seed", 0) < 2**63:
-            raise InputError(f"seed: must be from 0 to 2^63 - 1, not {own['seed']}")
-        return replace(self, task=apply(self.task, overrides, folder, exact=exact), **own)
+        return self._with(Layer(overrides))
+
+    def _with(self, layer: Layer) -> "RunConfig":
+        settings, own = dict(layer.settings), {}
+        with at(str(layer.file or ""), separator=": "):
+            for name, kind in _own_fields().items():
+                if name in settings:
+                    with at(name):
+                        own[name] = coerce(settings.pop(name), kind)
+            if not 0 <= own.get("seed", 0) < 2**63:
+                raise InputError(f"seed: must be from 0 to 2^63 - 1, not {own['seed']}")
+        layer = replace(layer, settings=settings)
+        layers = None if self.layers is None or layer.is_saved else (*self.layers, layer)
+        is_anew = layers and layer.robot_file()
+        task = load_task(self.name, *layers or ()) if is_anew else layer.onto(self.task)
+        return replace(self, task=task, layers=layers, **own)
 
     @property
     def agent(self) -> Agent:
@@ -85,7 +92,7 @@ class RunConfig:
 
     def check_reopens(self) -> None:
         """Refuse now what a saved config could not bring back, such as a lambda in an override."""
-        apply(base_of(self.name), describe(self.task), exact=True)
+        apply(load_task(self.name), describe(self.task), exact=True)
 
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that a checkpoint depends on: not where files are, or when to stop."""
@@ -96,6 +103,11 @@ class RunConfig:
         }
 
     def to_yaml(self, env: DirectEnv) -> str:
-        own = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        own = {name: getattr(self, name) for name in _own_fields()}
         settings = {"format": FORMAT, "task": self.name} | own | describe(self.task)
         return f"# An episode has at most {env.max_episode_length} steps.\n{dump_yaml(settings)}"
+
+
+def _own_fields() -> dict[str, Any]:
+    """The settings of a run that are not its task's, with their types."""
+    return {own.name: own.type for own in fields(RunConfig)[2:-1]}

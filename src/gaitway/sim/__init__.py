@@ -1,18 +1,23 @@
 """Robots, sensors and scenes, on batched MuJoCo physics."""
 
 from gaitway.sim.arm import Arm
+from gaitway.sim.biped import Biped
 from gaitway.sim.contact import ContactSensor
+from gaitway.sim.legged import Legged
 from gaitway.sim.objects import Floor, SceneObject, Shape
 from gaitway.sim.physics import Physics
 from gaitway.sim.quadruped import Quadruped
 from gaitway.sim.record import StepRecord
 from gaitway.sim.robot import Robot
 from gaitway.sim.scene import Scene
+from gaitway.sim.terrain import Terrain
 
 __all__ = [
     "Arm",
+    "Biped",
     "ContactSensor",
     "Floor",
+    "Legged",
     "Physics",
     "Quadruped",
     "Robot",
@@ -20,4 +25,5 @@ __all__ = [
     "SceneObject",
     "Shape",
     "StepRecord",
+    "Terrain",
 ]

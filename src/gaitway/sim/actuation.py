@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Literal
 import torch
 from torch import Tensor
 
-from gaitway.rows import Columns, put
+from gaitway.config import Patterns
+from gaitway.rows import Columns, as_columns, put
 from gaitway.sim.drives import Drive
 
 if TYPE_CHECKING:
@@ -16,7 +17,13 @@ Target = Literal["pos", "vel", "effort"]
 
 
 class Actuation:
-    """Has one column for each of `drives`, which hold the positions `rest` until told otherwise."""
+    """Has one column for each of `drives`, which hold the positions `rest` until told otherwise.
+
+    What only some tasks vary by env costs nothing until its `vary_` method is called.
+    """
+
+    latency: Tensor
+    """Physics steps by which each env's targets are late, beyond the drives' own delays."""
 
     def __init__(self, scene: "Scene", drives: list[Drive], rest: list[float]) -> None:
         self._scene, model, owner, count = scene, scene.model, scene.owner, len(drives)
@@ -36,11 +43,50 @@ class Actuation:
         self._slopes = owner.tensor([drive.slope for drive in drives])
         self._limits = owner.tensor([d.effort_limit if d.slope else math.inf for d in drives])
         self._motors = self._slopes.nonzero()[:, 0]
-        self._delay = max((drive.delay for drive in drives), default=0)
-        if self._delay:
-            self._queue = owner.buffer("queue", self._delay, 3, count, lasting=True)
-            early = owner.tensor([self._delay - drive.delay for drive in drives]).long()
-            self._places = torch.arange(scene.substeps, device=owner.device)[:, None] + early
+        self._delays = owner.tensor([drive.delay for drive in drives]).long()
+        self._delay = self._most_latency = 0
+        self._strength: Tensor | None = None
+        self._bias: Tensor | None = None
+        self._extend_queue("queue", max((drive.delay for drive in drives), default=0))
+
+    def _extend_queue(self, name: str, steps: int) -> None:
+        if steps:
+            self._delay += steps
+            owner, count = self._scene.owner, len(self._rest)
+            self._queue = owner.buffer(name, self._delay, 3, count, lasting=True)
+            substeps = torch.arange(self._scene.substeps, device=owner.device)
+            self._places = substeps[:, None] + self._delay - self._delays
+
+    def vary_latency(self, most: int) -> None:
+        """Make room for a `latency` of up to `most`."""
+        if not hasattr(self, "latency"):
+            self.latency = self._scene.owner.buffer("latency", dtype=torch.int64, lasting=True)
+        self._extend_queue("queue", max(0, most - self._most_latency))
+        self._most_latency = max(most, self._most_latency)
+
+    def vary_strength(self) -> None:
+        if self._strength is None:
+            self._strength = self._scene.owner.buffer(
+                "strength", len(self._rest), fill=1, lasting=True
+            )
+
+    def vary_encoders(self) -> None:
+        if self._bias is None:
+            robot, owner = self._scene.robot, self._scene.owner
+            # By place in `qpos`. The last column stays zero, for tendons.
+            self._bias = owner.buffer("bias", self._scene.model.nq + 1, lasting=True)
+            joints = [
+                self._scene.model.joint(name) if name in robot.joints else None
+                for name in robot.drives
+            ]
+            places = [int(joint.qposadr[0]) if joint else self._scene.model.nq for joint in joints]
+            self._encoders = as_columns(places, owner.device)
+
+    def encoders(self, joints: Patterns) -> Tensor:
+        """Joint positions as the robot itself reads them. Shape (num_envs, joints)."""
+        robot = self._scene.robot
+        pos = robot.joint_pos(joints)
+        return pos if self._bias is None else pos + self._bias[:, robot.columns("qpos", joints)]
 
     def reset(self, mask: Tensor) -> None:
         self.settle(mask, self._rest)
@@ -54,24 +100,31 @@ class Actuation:
 
     def hold(self, mask: Tensor) -> None:
         """Make the physics' controls those of the present targets, as sensors should find them."""
-        ctrl = _control(self.stiffness, self.damping, *self.targets.values())
-        self._scene.write("ctrl", self._ctrl, mask, ctrl)
+        self._scene.write("ctrl", self._ctrl, mask, self._control(*self.targets.values()))
 
     def controls(self, substeps: int) -> Tensor | None:
         """Pass the targets on to the physics. If they differ by substep, returns all controls."""
         ctrl = self._scene.backend.state("ctrl")
         if not self._delay:
-            ctrl[:, self._ctrl] = _control(self.stiffness, self.damping, *self.targets.values())
+            ctrl[:, self._ctrl] = self._control(*self.targets.values())
             return None
         newest = torch.stack(list(self.targets.values()), 1)[:, None]
         queue = torch.cat([self._queue, newest.expand(-1, substeps, -1, -1)], 1)
         self._queue.copy_(queue[:, substeps:])
-        controls = _control(self.stiffness[:, None], self.damping[:, None], *queue.unbind(2))
+        controls = self._control(*queue.permute(2, 1, 0, 3)).transpose(0, 1)
+        places = self._places[:substeps].expand(len(ctrl), -1, -1)
+        if self._most_latency:
+            places = places - self.latency[:, None, None]
         ctrl = ctrl[:, None].repeat(1, substeps, 1)
-        ctrl[:, :, self._ctrl] = controls.gather(
-            1, self._places[:substeps].expand(len(ctrl), -1, -1)
-        )
+        ctrl[:, :, self._ctrl] = controls.gather(1, places)
         return ctrl
+
+    def _control(self, pos: Tensor, vel: Tensor, effort: Tensor) -> Tensor:
+        """The part of the drives' law that the targets fix. Each ends in (num_envs, drives)."""
+        if self._bias is not None:
+            pos = pos - self._bias[:, self._encoders]
+        control = effort.addcmul(self.stiffness, pos).addcmul_(self.damping, vel)
+        return control if self._strength is None else control.mul_(self._strength)
 
     def efforts(self) -> Tensor:
         """What each drive applied in each substep. Shape (num_envs, substeps, drives)."""
@@ -89,15 +142,30 @@ class Actuation:
         stiffness: Tensor | float | None,
         damping: Tensor | float | None,
     ) -> None:
+        for gain, value in (self.stiffness, stiffness), (self.damping, damping):
+            if value is not None:
+                put(gain, mask, value, columns)
+        strength = 1 if self._strength is None else self._strength
         bias = self._scene.backend.parameter("actuator_biasprm")[:, self._first :]
         if stiffness is not None:
-            put(self.stiffness, mask, stiffness, columns)
-            put(bias[:, :, 1], mask, -self.stiffness)
+            put(bias[:, :, 1], mask, -self.stiffness * strength)
         if damping is not None:
-            put(self.damping, mask, damping, columns)
-            put(bias[:, :, 2], mask, self._slopes - self.damping)
+            put(bias[:, :, 2], mask, (self._slopes - self.damping) * strength)
         self.hold(mask)
 
+    def write_strength(self, mask: Tensor, columns: Columns, strength: Tensor) -> None:
+        """Scale whole drives. A DC motor's effort limit is the one thing that stays."""
+        assert self._strength is not None
+        put(self._strength, mask, strength, columns)
+        scene, first, motors = self._scene, self._first, self._motors
+        limits = scene.owner.tensor(scene.model.actuator_forcerange[first:])
+        forces = scene.backend.parameter("actuator_forcerange")[:, first:]
+        put(forces, mask, limits * self._strength[:, :, None])
+        brakes = scene.backend.parameter("actuator_biasprm")[:, first - len(motors) : first, 2]
+        put(brakes, mask, (-self._slopes * self._strength)[:, motors])
+        self.write_gains(mask, slice(None), self.stiffness, self.damping)
 
-def _control(kp: Tensor, kd: Tensor, pos: Tensor, vel: Tensor, effort: Tensor) -> Tensor:
-    return effort.addcmul(kp, pos).addcmul_(kd, vel)
+    def write_encoder_bias(self, mask: Tensor, joints: Patterns, bias: Tensor) -> None:
+        assert self._bias is not None
+        put(self._bias, mask, bias, self._scene.robot.columns("qpos", joints))
+        self.hold(mask)

@@ -1,16 +1,21 @@
-"""What a quadruped's geometry says about it: its legs, its feet, and its left-right symmetry.
+"""What a robot's geometry says about it: its legs, its feet, and its left-right symmetry.
 
 Nothing here looks at a name. Positions are in the base's frame, with x forward and z up.
 """
 
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
 import mujoco
 import numpy as np
 
+from gaitway.config import Patterns, match
 from gaitway.errors import InputError
 from gaitway.sim.drives import is_scalar, joint_actuators
+from gaitway.sim.files import read_robot
+from gaitway.sim.ground import remove_geoms
+from gaitway.sim.mjcf import compile_spec, names_of
 
 _GEOM = mujoco.mjtGeom
 REFLECT = np.array([1.0, -1.0, 1.0])
@@ -62,7 +67,7 @@ def find_legs(model: mujoco.MjModel, feet: list[int] | None) -> list[Leg]:
     """
     data = posed(model, model.qpos0)
     if feet is None:
-        limbs = [leg for foot in _limb_ends(model, data) if (leg := _leg(model, data, foot))]
+        limbs = [leg for foot in limb_ends(model, data) if (leg := _leg(model, data, foot))]
         if len(limbs) < 4:
             raise InputError(
                 f"found {len(limbs)} limbs with two or more joints and a geom that collides, and a "
@@ -85,10 +90,18 @@ def find_mirror(data: mujoco.MjData, legs: list[Leg]) -> dict[int, tuple[int, fl
     """Each joint's twin on the other side, and the sign between them. None if it is lopsided."""
     model, tolerance = data.model, 0.05 * legs[0].length(data)
     tips = np.array([leg.tip_position(data) for leg in legs])
-    if np.abs(tips * REFLECT - tips[[1, 0, 3, 2]]).max() > tolerance:
+    if np.abs(tips * REFLECT - tips[np.arange(len(legs)) ^ 1]).max() > tolerance:
         return None
-    twins = {joint: joint for joint in range(model.njnt) if is_scalar(model, joint)}
-    for left, right in legs[:2], legs[2:]:
+    scalars = [joint for joint in range(model.njnt) if is_scalar(model, joint)]
+    depths = {j: joints_above(model, model.jnt_bodyid[j]).index(j) for j in scalars}
+    twins = {  # those of arms and a waist: as far down the tree, and where the mirror shows them
+        joint: min(
+            (other for other in scalars if depths[other] == depths[joint]),
+            key=lambda other: np.linalg.norm(data.xanchor[joint] * REFLECT - data.xanchor[other]),
+        )
+        for joint in scalars
+    }
+    for left, right in zip(legs[::2], legs[1::2], strict=True):
         if len(left.chain) != len(right.chain):
             return None
         twins.update(zip(left.chain + right.chain, right.chain + left.chain, strict=True))
@@ -98,10 +111,57 @@ def find_mirror(data: mujoco.MjData, legs: list[Leg]) -> dict[int, tuple[int, fl
         # A mirror reverses the sense of a turn.
         agreement = data.xaxis[joint] * REFLECT @ data.xaxis[twin] * (-1 if is_hinge else 1)
         apart = np.cross(data.xanchor[joint] * REFLECT - data.xanchor[twin], data.xaxis[twin])
-        if abs(agreement) < 0.99 or np.linalg.norm(apart) > tolerance:
+        if abs(agreement) < 0.99 or np.linalg.norm(apart) > tolerance or twins[twin] != joint:
             return None
         mirror[joint] = twin, float(np.sign(agreement))
     return mirror
+
+
+def count_legs(file: Path) -> int:
+    """4 if one limb of a side is more behind another than above it, and otherwise 2.
+
+    Meshes are not loaded, so it is quick. A file that gives no answer counts as a quadruped's.
+    """
+    try:
+        spec = read_robot(file).spec
+        remove_geoms(spec, [geom for geom in spec.geoms if geom.meshname])
+        for asset in *spec.meshes, *spec.skins:
+            spec.delete(asset)
+        spec.compiler.boundmass = spec.compiler.boundinertia = 1e-3
+        model = compile_spec(spec, file)
+    except InputError:  # which loading the robot raises again, in its place
+        return 4
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    roots = {}
+    for body in range(model.nbody):
+        if chain := joints_above(model, body):
+            base = data.body(model.body_rootid[body])
+            places = (data.xanchor[chain] - base.xpos) @ base.xmat.reshape(3, 3)
+            on_left = np.flatnonzero(places[:, 1] > 0.05 * np.abs(places).max())
+            if len(on_left) > 1:
+                roots[chain[on_left[0]]] = places[on_left[0]]
+    apart = (np.abs(one - other) for one, other in itertools.combinations(roots.values(), 2))
+    return 4 if not roots or any(gap[0] > gap[2] for gap in apart) else 2
+
+
+def geoms_named(model: mujoco.MjModel, patterns: Patterns) -> list[int]:
+    """The geoms that `patterns` match or, if they name links, the farthest geom of each."""
+    try:
+        return match(patterns, names_of(model, "geom"), "geoms")
+    except InputError as error:
+        try:
+            bodies = match(patterns, names_of(model, "body"), "bodies")
+        except InputError:
+            raise error from None
+    data, found = posed(model, model.qpos0), []
+    for body in bodies:
+        geoms = [g for g in np.flatnonzero(model.geom_bodyid == body) if collides(model, g)]
+        if not geoms:
+            raise InputError(f"the link {model.body(body).name} has no geom that collides")
+        knee = data.xpos[model.body_weldid[body]]
+        found.append(int(max(geoms, key=lambda geom: _footlike(data, geom, knee))))
+    return found
 
 
 def collides(model: mujoco.MjModel, geom: int) -> bool:
@@ -118,7 +178,7 @@ def joints_above(model: mujoco.MjModel, body: int) -> list[int]:
     return joints
 
 
-def _limb_ends(model: mujoco.MjModel, data: mujoco.MjData) -> list[int]:
+def limb_ends(model: mujoco.MjModel, data: mujoco.MjData) -> list[int]:
     """For each chain of joints, the geom that reaches farthest past the last joint."""
     links: dict[tuple[int, ...], list[int]] = {}
     for geom in range(model.ngeom):

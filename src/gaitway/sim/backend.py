@@ -39,7 +39,7 @@ class Backend(Protocol):
     def output(self, name: str, stage: int, mask: Tensor | None = None) -> Tensor:
         """A field such as `xpos`, computed up to the `mjtStage` for the present state.
 
-        With a `mask`, only its rows need be. It is live, and in the engine's precision.
+        With a `mask`, only its rows need be. It is a copy, in the engine's precision.
         """
 
     def trace(self, name: str) -> Tensor:

@@ -33,6 +33,8 @@ class ContactSensor(Sensor):
         if geoms is not None and bodies is not None:
             raise InputError("give geoms or bodies, not both")
         spec, model, self._threshold = robot.spec, robot.model, threshold
+        # A biped's foot is a body with all that is fixed to it, whichever geoms it is left with.
+        is_whole = not (geoms or bodies) and bool(bodies := getattr(robot, "foot_bodies", None))
         patterns = bodies or geoms or getattr(robot, "feet", None)
         if patterns is None:
             raise InputError("give the geoms or the bodies to watch")
@@ -47,9 +49,9 @@ class ContactSensor(Sensor):
                 for geom in range(model.ngeom)
                 if owners[geom] in parts and collides(model, geom)
             ]
-            if not solid:
+            if not solid and not is_whole:
                 raise InputError(f"{', '.join(self.names)} cannot collide with anything")
-        robot.watched.update(model.geom(geom).name for geom in solid)
+        robot.watched.update(model.geom(geom).name for geom in solid if not is_whole)
         other = {}
         if against is not None:
             with at("against"):
@@ -59,11 +61,11 @@ class ContactSensor(Sensor):
                     raise InputError(f"must be one geom, and matches {', '.join(found)}")
             robot.watched.update(found)
             other = {"objtype": mujoco.mjtObj.mjOBJ_GEOM, "objname": found[0]}
-        first = len(spec.sensors)
+        first, kind = len(spec.sensors), "XBODY" if is_whole else "BODY" if bodies else "GEOM"
         for name in self.names:  # MuJoCo gives the force of the first party on the second
             spec.add_sensor(
                 type=mujoco.mjtSensor.mjSENS_CONTACT,
-                reftype=mujoco.mjtObj.mjOBJ_BODY if bodies else mujoco.mjtObj.mjOBJ_GEOM,
+                reftype=getattr(mujoco.mjtObj, f"mjOBJ_{kind}"),
                 refname=name,
                 intprm=[_FORCE, _NET, 1],
                 **other,

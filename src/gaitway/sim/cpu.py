@@ -73,7 +73,7 @@ class CpuBackend:
         if stale.any():
             self._run(self.batch.forward, stale, stage)
             self._stage[stale] = stage
-        return torch.from_numpy(self._outputs[name])
+        return torch.from_numpy(self._outputs[name].copy())
 
     def trace(self, name: str) -> Tensor:
         if name not in self._records:
@@ -88,7 +88,9 @@ class CpuBackend:
             with torch.inference_mode(False):  # a step may be first to ask, and it outlives that
                 self._tensors[name] = torch.from_numpy(self.batch.expand(name))
             self._owner.adopt(PARAMETERS + name, self._tensors[name])
-            if not name.startswith(("geom_friction", "geom_priority", "actuator_biasprm")):
+            if not name.startswith(
+                ("geom_friction", "geom_priority", "actuator_biasprm", "actuator_forcerange")
+            ):
                 self._has_constants = True
                 self.batch.set_const()
         return self._tensors[name]

@@ -61,10 +61,18 @@ def _lay_floor(spec: mujoco.MjSpec) -> str:
     source = min(planes, key=lambda plane: _tilt(spec, plane), default=plain)
     name, source.name = source.name, f"{source.name}_replaced_"
     floor = spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
-    for setting in _CONTACT_SETTINGS:
-        setattr(floor, setting, getattr(source, setting))
-    floor.pos, floor.quat, floor.alt = plain.pos, plain.quat, plain.alt
+    copy_contact(source, floor)
     return name
+
+
+def copy_contact(source: mujoco.MjsGeom, geom: mujoco.MjsGeom) -> None:
+    """Give a new geom the contact settings of another, and none of the file's default shape."""
+    for setting in _CONTACT_SETTINGS:
+        setattr(geom, setting, getattr(source, setting))
+    blank = mujoco.MjSpec()
+    plain = blank.worldbody.add_geom()
+    for setting in "pos", "quat", "alt", "fromto", "meshname", "group":
+        setattr(geom, setting, getattr(plain, setting))
 
 
 def _tilt(spec: mujoco.MjSpec, plane: mujoco.MjsGeom) -> float:
@@ -87,15 +95,10 @@ def remove_geoms(spec: mujoco.MjSpec, geoms: list[mujoco.MjsGeom]) -> None:
         spec.delete(geom)
 
 
-def keep_only_feet(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    qpos: np.ndarray,
-    feet: tuple[str, ...],
-    floor: str,
-    kept: set[str],
+def settle_feet(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, qpos: np.ndarray, feet: tuple[str, ...], floor: str
 ) -> None:
-    """Drop every geom but the feet, the floor and `kept`. Inertias and contacts stay the same.
+    """Make the feet collide with the ground alone, with the contact that they had with the floor.
 
     `model` is `spec` as it compiled, and `qpos` has the feet on the floor.
     """
@@ -122,7 +125,6 @@ def keep_only_feet(
     for pair in list(spec.pairs):
         if {pair.geomname1, pair.geomname2}.intersection(feet):
             spec.delete(pair)
-    keep_only(spec, model, {floor, *feet, *kept})
 
 
 def keep_only(spec: mujoco.MjSpec, model: mujoco.MjModel, kept: set[str]) -> None:

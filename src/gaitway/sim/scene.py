@@ -168,10 +168,7 @@ class Scene:
 
     def output(self, field: str, stage: int) -> Tensor:
         """A field of `MjData`, computed up to the `mjtStage` for the present state."""
-        return self.cached(
-            f"{field} {stage}",
-            lambda: self.backend.output(field, stage).to(torch.float32, copy=True),
-        )
+        return self.cached(f"{field} {stage}", lambda: self.backend.output(field, stage).float())
 
     def inertia(self, dofs: list[int]) -> Tensor:
         """The mass matrix among some degrees of freedom. Shape (num_envs, dofs, dofs)."""

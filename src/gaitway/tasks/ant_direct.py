@@ -16,7 +16,7 @@ SOLVED = Term(terms.metric_reaches, metric="distance", least=100.0, episodes=64)
 AGENT = Agent(
     num_envs=256,
     horizon=16,
-    iterations=500,
+    iterations=1000,
     hidden=(128, 64),
     initial_std=0.3,
     epochs=5,

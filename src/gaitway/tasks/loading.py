@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 
@@ -18,7 +19,33 @@ from gaitway.tasks.registry import entries
 
 Declaration: TypeAlias = Task | DirectTask
 
+Node = TypeVar("Node")
+
 _OF_A_RUN = ("seed", "sim_device", "rl_device", "library", "algo")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Settings by dotted path, nested, or both, and the config file that they are from."""
+
+    settings: Mapping[str, Any]
+    file: Path | None = None
+    is_saved: bool = False
+
+    def onto(self, node: Node) -> Node:
+        with at(str(self.file or ""), separator=": "):
+            folder = self.file.parent if self.file else None
+            return apply(node, self.settings, folder, exact=self.is_saved)
+
+    def robot_file(self) -> Path | None:
+        """The file that these settings give the robot. A saved config needs no defaults for it."""
+        section = self.settings.get("robot")
+        nested = section.get("file") if isinstance(section, Mapping) else None
+        given = self.settings.get("robot.file", nested)
+        if given is None or self.is_saved:
+            return None
+        holder = Layer({"robot.file": given}, self.file).onto(_declaration(DECLARED, None))
+        return holder.robot["file"] if isinstance(holder, Task) else None
 
 
 def make(
@@ -34,20 +61,33 @@ def make(
     that returns one, or a `DirectEnv` subclass.
     `overrides` change its settings by dotted path.
     """
-    declared = apply(load_task(task), overrides or {})
+    declared = load_task(task, Layer(overrides or {}))
     if isinstance(declared, Task):
         return TaskEnv(declared, num_envs, device, seed)
     return declared.build(num_envs, device, seed)
 
 
-def load_task(task: str | Path | Declaration | Callable[..., Any]) -> Declaration:
-    """The checked declaration of `task`."""
+def load_task(task: str | Path | Declaration | Callable[..., Any], *layers: Layer) -> Declaration:
+    """The checked declaration of `task`, with `layers` of settings applied in turn.
+
+    A function whose `robot` is a path by default is given the file that the layers name, so that
+    its defaults can suit that robot.
+    """
     if isinstance(task, Path) or (isinstance(task, str) and is_config_file(task)):
         file = expand_path(task)
         content = read_task_file(file)
         settings = {key: value for key, value in content.settings.items() if key not in _OF_A_RUN}
-        with at(str(file), separator=": "):
-            return apply(base_of(content.task), settings, file.parent, exact=content.is_saved)
+        return load_task(content.task, Layer(settings, file, content.is_saved), *layers)
+    robots = [file for layer in layers if (file := layer.robot_file())]
+    declared = _declaration(task, robots[-1] if robots else None)
+    for layer in layers:
+        declared = layer.onto(declared)
+    return declared
+
+
+def _declaration(task: str | Declaration | Callable[..., Any], robot: Path | None) -> Declaration:
+    if isinstance(task, str) and task == DECLARED:
+        return Task(robot=Term(Robot), actions={}, observations={})
     found: Any = task
     if isinstance(task, str) and ":" not in task:
         known = entries()
@@ -59,23 +99,16 @@ def load_task(task: str | Path | Declaration | Callable[..., Any]) -> Declaratio
     if inspect.isclass(found) and issubclass(found, DirectEnv):
         found = DirectTask(found)
     elif callable(found):
+        signature = inspect.signature(found)
         try:
-            inspect.signature(found).bind()
+            signature.bind()
         except TypeError as error:
             raise InputError(f"{task} must be callable with no arguments: {error}") from None
-        found = found()
+        default = getattr(signature.parameters.get("robot"), "default", None)
+        found = found(robot=robot) if robot and isinstance(default, Path) else found()
     if not isinstance(found, Task | DirectTask):
         raise InputError(f"{task} gave a {type(found).__name__}, and not a Task or a DirectTask")
     return validate(found)
-
-
-def base_of(name: str) -> Declaration:
-    """What a config file's settings are applied to."""
-    return (
-        Task(robot=Term(Robot), actions={}, observations={})
-        if name == DECLARED
-        else load_task(name)
-    )
 
 
 def agent_of(task: Declaration) -> Agent:

@@ -1,19 +1,29 @@
-"""Walking at a commanded velocity, on any quadruped."""
+"""Walking at a commanded velocity, on any quadruped or biped."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gaitway import terms
 from gaitway.config import Agent, Term
+from gaitway.config.values import expand_path
 from gaitway.managers import Events, Reward, Task
-from gaitway.sim import Physics, Quadruped
+from gaitway.sim import Biped, Physics, Quadruped
+from gaitway.sim.anatomy import count_legs
+from gaitway.sim.legged import LEGS
 from gaitway.sim.robot import ACTUATED
 from gaitway.tasks.walk_test import walk_test
 
-_OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
+OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
 
 
-def velocity(robot: Path | str = _OWN_ROBOT) -> Task:
+def velocity(robot: Path | str = OWN_ROBOT) -> Task:
     """Walk at a commanded velocity. Solved when the exported controller passes the walk test."""
+    task = _on_four_legs(robot)
+    is_biped = robot != OWN_ROBOT and count_legs(expand_path(robot)) == 2
+    return _on_two_legs(task, robot) if is_biped else task
+
+
+def _on_four_legs(robot: Path | str) -> Task:
     sensed = {
         "base_ang_vel": terms.base_ang_vel,
         "projected_gravity": terms.projected_gravity,
@@ -73,5 +83,34 @@ def velocity(robot: Path | str = _OWN_ROBOT) -> Task:
             lam=0.5,
             clip=0.3,
             target_kl=0.06,
+        ),
+    )
+
+
+def _on_two_legs(task: Task, robot: Path | str) -> Task:
+    """The policy moves the legs, and the drives hold the rest in the default pose."""
+    return replace(
+        task,
+        robot=Term(Biped, file=robot),
+        actions={"legs": Term(terms.LegTargets, joints=LEGS)},
+        rewards=task.rewards
+        | {
+            "alive": Reward(5.0, terms.is_alive),
+            "trot": Reward(2.5, terms.trot, lift=0.12),
+            "height": Reward(-20.0, terms.base_height_l2),
+            "wobble": Reward(-0.05, terms.ang_vel_xy_l2),
+            "posture": Reward(-0.3, terms.joint_deviation_l2, joints=LEGS),
+            "feet_apart": Reward(-2.0, terms.feet_apart),
+        },
+        terminations=task.terminations | {"low": Term(terms.base_too_low, share=0.7)},
+        agent=replace(
+            task.agent,
+            horizon=16,
+            iterations=600,
+            hidden=(192, 96),
+            gamma=0.975,
+            lam=0.8,
+            target_kl=0.05,
+            eval_every=None,
         ),
     )

@@ -19,7 +19,7 @@ from gaitway.errors import InputError
 from gaitway.managers import ActionTerm, Events, Observation, Task, TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS
 from gaitway.policy import Controller
-from gaitway.sim import ContactSensor, Physics, Quadruped
+from gaitway.sim import ContactSensor, Legged, Physics, Terrain
 
 TRIALS = 64
 SEGMENTS, SEGMENT_SECONDS, SETTLING_SECONDS = 2, 5.0, 1.0
@@ -27,39 +27,58 @@ COMMAND_LIMITS = (1.0, 0.5, 1.0)
 FALLEN_TILT, FALLEN_HEIGHT = math.radians(60), 0.5
 MOVING_SPEED = 0.3
 
-MOST_FALLS, MOST_VELOCITY_ERROR, MOST_YAW_RATE_ERROR, LEAST_SWING = 2, 0.15, 0.15, 0.10
+MOST_FALLS, MOST_ERROR, LEAST_SWING = 2, 0.15, 0.10
 
 
 def walk_test(env: TaskEnv, controller: Controller, summary: Summary) -> dict[str, Any]:
     """64 trials of 10 s from the default pose, with a new command at 0 s and at 5 s."""
+    return walk(as_written(env, controller.metadata), controller)
+
+
+def walk(task: Task, controller: Controller, most_error: float = MOST_ERROR) -> dict[str, Any]:
+    """The walk test on a task from `as_written`, which the caller may have made harder."""
     limits = np.array(COMMAND_LIMITS)
     commands = np.random.default_rng(0).uniform(-limits, limits, (SEGMENTS, TRIALS, 3))
-    with TaskEnv(_as_written(env, controller.metadata), TRIALS) as world:
+    with Trials(task, controller) as world:
         score = _Score(world)
-        state = controller.initial_state(TRIALS)
         for command in world.tensor(commands):
-            world.command("velocity").value.copy_(command)
             for step in range(round(SEGMENT_SECONDS / world.step_dt)):
-                outputs = controller(world.observations["policy"].readings(), state)
-                state = outputs["next_state"]
-                ended = world.step(_Targets.of(world, outputs))[2]
-                score.watch(command, ended, scored=step >= round(SETTLING_SECONDS / world.step_dt))
+                world.follow(command)
+                score.watch(command, scored=step >= round(SETTLING_SECONDS / world.step_dt))
             score.end_segment(command)
-    return score.verdict()
+    return score.verdict(most_error)
 
 
-def _check(env: TaskEnv) -> None:
-    if not isinstance(env.robot, Quadruped):
-        raise InputError("the walk test needs a robot that is a Quadruped")
+def check(env: TaskEnv) -> None:
+    if not isinstance(env.robot, Legged):
+        raise InputError("the walk test needs a robot that is a Quadruped or a Biped")
     env.command("velocity")
 
 
-walk_test.check = _check  # type: ignore[attr-defined]
+walk_test.check = check  # type: ignore[attr-defined]
 
 
-def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
-    """The task's sensors on the whole robot, driven by joint targets, with nothing random."""
-    assert isinstance(env.robot, Quadruped)
+class Trials(TaskEnv):
+    """The worlds of a task from `as_written`, driven by a controller."""
+
+    def __init__(self, task: Task, controller: Controller) -> None:
+        super().__init__(task, TRIALS)
+        self._controller, self._memory = controller, controller.initial_state(TRIALS)
+        self.fallen = torch.zeros(TRIALS, dtype=torch.bool)
+        self.feet = self.sensor("walk_test", ContactSensor)
+
+    def follow(self, command: Tensor) -> None:
+        """One control step under a velocity command."""
+        self.command("velocity").value.copy_(command)
+        outputs = self._controller(self.observations["policy"].readings(), self._memory)
+        self._memory, held = outputs["next_state"], self.robot.targets
+        targets = (outputs.get(name, held[kind]) for kind, name in TARGET_OUTPUTS.items())
+        self.fallen |= self.step(torch.cat(list(map(torch.as_tensor, targets)), 1))[2]
+
+
+def as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
+    """The task's sensors on the whole robot, driven by joint targets, on a plane and undisturbed."""
+    assert isinstance(env.robot, Legged)
     task, joints = env.task, tuple(metadata["joints"])
     physics_dt = env.robot.file_model.opt.timestep
     drives = {
@@ -82,6 +101,7 @@ def _as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
         robot=task.robot.replace(simplify=False, delay=0, actuated=joints, **drives),
         physics=Physics(threads=task.physics.threads),
         sensors=task.sensors | {"walk_test": Term(ContactSensor, against=env.robot.floor)},
+        objects={name: term for name, term in task.objects.items() if term.func is not Terrain},
         actions={"targets": Term(_Targets)},
         commands=task.commands | {"velocity": Term(terms.UniformVelocityCommand, seconds=never)},
         observations={"policy": clean},
@@ -104,17 +124,6 @@ class _Targets(ActionTerm):
     def __init__(self, env: TaskEnv) -> None:
         self._robot = env.robot
 
-    @staticmethod
-    def of(world: TaskEnv, outputs: dict[str, np.ndarray]) -> Tensor:
-        held = world.robot.targets
-        return torch.cat(
-            [
-                torch.as_tensor(outputs.get(name, held[kind]))
-                for kind, name in TARGET_OUTPUTS.items()
-            ],
-            1,
-        )
-
     @property
     def action_dim(self) -> int:
         return len(TARGET_OUTPUTS) * len(self._robot.drives)
@@ -130,15 +139,13 @@ class _Targets(ActionTerm):
 class _Score:
     """A trial is scored until it falls. The segment in which it falls is left out."""
 
-    def __init__(self, world: TaskEnv) -> None:
-        self._robot, self._feet = world.robot, world.sensor("walk_test", ContactSensor)
-        self._fallen = torch.zeros(TRIALS, dtype=torch.bool)
+    def __init__(self, world: Trials) -> None:
+        self._robot, self._feet, self._fallen = world.robot, world.feet, world.fallen
         self._velocities: list[Tensor] = []
         self._errors: list[Tensor] = []
-        self._swing_time, self._swing_squares = torch.zeros(4), torch.zeros(4)
+        self._swing_time, self._swing_squares = torch.zeros(2, len(world.feet.names))
 
-    def watch(self, command: Tensor, fell: Tensor, scored: bool) -> None:
-        self._fallen |= fell
+    def watch(self, command: Tensor, scored: bool) -> None:
         if scored:
             robot = self._robot
             self._velocities.append(
@@ -153,15 +160,15 @@ class _Score:
         self._errors.append((torch.stack(self._velocities).mean(0) - command)[~self._fallen])
         self._velocities.clear()
 
-    def verdict(self) -> dict[str, Any]:
+    def verdict(self, most_error: float) -> dict[str, Any]:
         errors, falls = torch.cat(self._errors), int(self._fallen.sum())
         velocity_error = errors[:, :2].norm(dim=1).mean().item()
         yaw_rate_error = errors[:, 2].abs().mean().item()
         swing = (self._swing_squares / self._swing_time).nan_to_num(0).min().item()
         return {
             "passed": falls <= MOST_FALLS
-            and velocity_error <= MOST_VELOCITY_ERROR
-            and yaw_rate_error <= MOST_YAW_RATE_ERROR
+            and velocity_error <= most_error
+            and yaw_rate_error <= most_error
             and swing >= LEAST_SWING,
             "falls": falls,
             "velocity_error": velocity_error,

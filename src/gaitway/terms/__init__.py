@@ -1,7 +1,17 @@
 """The built-in terms. A config file names any of these without a module."""
 
 from gaitway.managers.task import metric_reaches, survives
-from gaitway.sim import Arm, ContactSensor, Floor, Quadruped, Robot, Shape, StepRecord
+from gaitway.sim import (
+    Arm,
+    Biped,
+    ContactSensor,
+    Floor,
+    Quadruped,
+    Robot,
+    Shape,
+    StepRecord,
+    Terrain,
+)
 from gaitway.terms.actions import (
     BinaryGripperTerm,
     DeltaQposTerm,
@@ -50,9 +60,12 @@ from gaitway.terms.observations import (
 from gaitway.terms.points import closeness, displacement, distance, position, push_distance, within
 from gaitway.terms.randomization import (
     randomize_com,
+    randomize_encoder_bias,
     randomize_friction,
     randomize_gains,
+    randomize_latency,
     randomize_mass,
+    randomize_motor_strength,
 )
 from gaitway.terms.rewards import (
     action_l2,
@@ -61,6 +74,7 @@ from gaitway.terms.rewards import (
     ang_vel_z_error,
     base_height_l2,
     feet_air_time,
+    feet_apart,
     flat_orientation_l2,
     is_alive,
     joint_deviation_l2,
@@ -68,6 +82,7 @@ from gaitway.terms.rewards import (
     joint_vel_l2,
     lin_vel_xy_error,
     lin_vel_z_l2,
+    motion_at_rest,
     track_ang_vel_z_exp,
     track_lin_vel_xy_exp,
     trot,
@@ -86,10 +101,12 @@ from gaitway.terms.running import (
 )
 from gaitway.terms.task_space import EefPoseTerm, OperationalSpaceTerm, ik_success
 from gaitway.terms.terminations import bad_orientation, base_too_low, illegal_contact, joint_beyond
+from gaitway.terms.terrain import height_scan, reset_on_terrain, terrain_levels
 
 __all__ = [
     "Arm",
     "BinaryGripperTerm",
+    "Biped",
     "ContactSensor",
     "DeltaQposTerm",
     "EefPoseTerm",
@@ -109,6 +126,7 @@ __all__ = [
     "Shape",
     "StepRecord",
     "TendonTerm",
+    "Terrain",
     "UniformVelocityCommand",
     "action_l2",
     "action_rate_l2",
@@ -127,6 +145,7 @@ __all__ = [
     "displacement",
     "distance",
     "feet_air_time",
+    "feet_apart",
     "flat_orientation_l2",
     "forward_distance",
     "forward_speed",
@@ -134,6 +153,7 @@ __all__ = [
     "generated_commands",
     "goal_rotation",
     "height_outside",
+    "height_scan",
     "height_within",
     "ik_success",
     "illegal_contact",
@@ -150,6 +170,7 @@ __all__ = [
     "lin_vel_z_l2",
     "metric_reaches",
     "modify_reward_weight",
+    "motion_at_rest",
     "object_axes",
     "object_strayed",
     "object_vel",
@@ -163,17 +184,22 @@ __all__ = [
     "qpos",
     "qvel",
     "randomize_com",
+    "randomize_encoder_bias",
     "randomize_friction",
     "randomize_gains",
+    "randomize_latency",
     "randomize_mass",
+    "randomize_motor_strength",
     "recorded",
     "reset_joints_by_offset",
     "reset_object",
+    "reset_on_terrain",
     "reset_root_state_uniform",
     "reset_with_noise",
     "scale_commands",
     "sensor_data",
     "survives",
+    "terrain_levels",
     "track_ang_vel_z_exp",
     "track_lin_vel_xy_exp",
     "trot",

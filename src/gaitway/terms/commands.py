@@ -12,9 +12,8 @@ from gaitway.managers import Command, TaskEnv
 from gaitway.managers.task import Range
 from gaitway.managers.timer import Timer
 from gaitway.rows import maybe_any, put
+from gaitway.sim import Legged
 from gaitway.terms.ranges import bounds
-
-_STRIDE_TIME = 2.05  # in a quadruped's `time_scale`
 
 
 class UniformVelocityCommand(Command):
@@ -69,9 +68,9 @@ class GaitClock(Command):
 
     def __init__(self, env: TaskEnv, *, frequency: float | None = None) -> None:
         if frequency is None:
-            if not hasattr(env.robot, "time_scale"):
-                raise InputError("frequency: can only be inferred for a Quadruped")
-            frequency = 1 / (_STRIDE_TIME * env.robot.time_scale)
+            if not isinstance(env.robot, Legged):
+                raise InputError("frequency: can only be inferred for a Quadruped or a Biped")
+            frequency = 1 / (env.robot.stride_time * env.robot.time_scale)
         if not 0 < frequency <= 0.25 / env.step_dt:
             raise InputError(f"frequency: must be above 0 and at most {0.25 / env.step_dt:g} Hz")
         self.period = 2 * round(0.5 / (frequency * env.step_dt))

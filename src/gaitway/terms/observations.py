@@ -9,6 +9,7 @@ from gaitway.managers import Command, Remembered, TaskEnv, sensed
 from gaitway.managers.mirrors import joint_mirror
 from gaitway.managers.observations import Meaning
 from gaitway.sim import ContactSensor
+from gaitway.sim.legged import height_of
 from gaitway.terms.commands import GaitClock
 
 
@@ -32,8 +33,8 @@ def projected_gravity(env: TaskEnv) -> Tensor:
 
 @sensed("m", "world", mirror=(1,))
 def base_height(env: TaskEnv) -> Tensor:
-    """The height of the base's origin."""
-    return env.robot.base_pos[:, 2:]
+    """The height of the base's origin, above a terrain if there is one."""
+    return height_of(env.robot)[:, None]
 
 
 @sensed("m", "world")
@@ -76,7 +77,7 @@ class joint_pos(_JointReading):
         return [0.0] * len(self._joints)
 
     def __call__(self, env: TaskEnv) -> Tensor:
-        return env.robot.joint_pos(self._joints)
+        return env.robot.actuation.encoders(self._joints)
 
 
 class joint_pos_rel(_JointReading):
@@ -86,7 +87,9 @@ class joint_pos_rel(_JointReading):
         return [env.robot.default_pos[joint] for joint in self._joints]
 
     def __call__(self, env: TaskEnv) -> Tensor:
-        return env.robot.joint_pos(self._joints) - env.robot.default_joint_pos(self._joints)
+        return env.robot.actuation.encoders(self._joints) - env.robot.default_joint_pos(
+            self._joints
+        )
 
 
 class joint_vel(_JointReading):
@@ -117,7 +120,9 @@ class contacts:
         with at("sensor"):
             self._sensor = env.sensor(sensor, ContactSensor)
         on_feet = tuple(self._sensor.names) == getattr(env.robot, "feet", None)
-        self.meaning = Meaning("0 or 1", "", Mirror.of((1,) * 4, (1, 0, 3, 2)) if on_feet else None)
+        twins = [foot ^ 1 for foot in range(len(self._sensor.names))]
+        mirror = Mirror.of([1] * len(twins), twins) if on_feet else None
+        self.meaning = Meaning("0 or 1", "", mirror)
 
     def __call__(self, env: TaskEnv) -> Tensor:
         return self._sensor.in_contact.float()

@@ -9,7 +9,8 @@ from torch import Tensor
 from gaitway.config import Patterns, at
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
-from gaitway.sim import ContactSensor, Quadruped
+from gaitway.sim import ContactSensor
+from gaitway.sim.legged import height_of, legged
 from gaitway.sim.robot import ACTUATED
 from gaitway.terms.commands import GaitClock
 
@@ -22,12 +23,6 @@ def _bell(error: Tensor, std: float) -> Tensor:
     if not std > 0:
         raise InputError(f"std: must be above 0, not {std}")
     return (error / std).square_().neg_().exp_()
-
-
-def _quadruped(env: TaskEnv) -> Quadruped:
-    if not isinstance(env.robot, Quadruped):
-        raise InputError("needs a robot that is a Quadruped")
-    return env.robot
 
 
 def is_alive(env: TaskEnv) -> Tensor:
@@ -72,7 +67,7 @@ def flat_orientation_l2(env: TaskEnv) -> Tensor:
 
 def base_height_l2(env: TaskEnv) -> Tensor:
     """The square of the base's distance from its default height, as a share of that height."""
-    return (env.robot.base_pos[:, 2] / env.robot.default_height - 1).square()
+    return (height_of(env.robot) / env.robot.default_height - 1).square()
 
 
 def joint_deviation_l2(env: TaskEnv, *, joints: Patterns = ".*") -> Tensor:
@@ -111,22 +106,66 @@ def undesired_contacts(env: TaskEnv, *, sensor: str) -> Tensor:
     return env.sensor(sensor, ContactSensor).touched.sum(1).float()
 
 
+def _at_rest(env: TaskEnv, command: str) -> Tensor:
+    return ~env.command(command).value.any(1)
+
+
+def motion_at_rest(env: TaskEnv, *, command: str = "velocity") -> Tensor:
+    """While the command is zero, the root of the mean squared speed of the joints."""
+    speeds = env.robot.joint_vel()
+    return (squares(speeds) / speeds.shape[1]).sqrt_().mul_(_at_rest(env, command))
+
+
+class feet_apart:
+    """How far a biped's left foot is short of `share` of its standing distance left of the right.
+
+    It is 0 when they are that far apart, and 1 when they are in line.
+    """
+
+    def __init__(self, env: TaskEnv, *, share: float = 0.8) -> None:
+        if not share > 0:
+            raise InputError(f"share: must be above 0, not {share}")
+        self._robot = robot = legged(env.robot)
+        left, right = (leg.tip_position(robot.standing)[1] for leg in robot.legs[:2])
+        self._least = share * (left - right)
+
+    def __call__(self, env: TaskEnv) -> Tensor:
+        feet, leftward = self._robot.foot_pos(), self._robot.base_rotation[:, :, 1]
+        return (1 - ((feet[:, 0] - feet[:, 1]) * leftward).sum(1) / self._least).relu_()
+
+
 class trot:
     """How near the feet are to a trot's heights: 1 when all match, and 0 when all are far off.
 
-    Diagonal pairs take turns to rise by `lift`, a share of the hip height, as a `GaitClock` says.
+    Diagonal pairs, or a biped's feet, take turns to rise by `lift`, a share of the hip height, as a
+    `GaitClock` says. On a terrain they rise so far above the highest ground near them. They stay
+    down while the command `rest_with` is zero.
     """
 
-    def __init__(self, env: TaskEnv, *, command: str = "gait", lift: float = 0.25) -> None:
+    def __init__(
+        self,
+        env: TaskEnv,
+        *,
+        command: str = "gait",
+        lift: float = 0.25,
+        rest_with: str | None = None,
+    ) -> None:
         with at("command"):
             self._clock = env.command(command, GaitClock)
         if not lift > 0:
             raise InputError(f"lift: must be above 0, not {lift}")
-        self._robot = _quadruped(env)
+        self._robot, self._rest_with = legged(env.robot), rest_with
         self._lift = lift * self._robot.hip_height
-        self._turns = env.tensor([[1], [-1], [-1], [1]])
+        self._turns = env.tensor(self._robot.phases)[:, None]
 
     def __call__(self, env: TaskEnv) -> Tensor:
-        wanted = (self._turns * self._clock.value[:, 0]).relu_()
-        error = (self._robot.foot_clearance().T.relu() / self._lift).sub_(wanted)
+        robot, wanted = self._robot, (self._turns * self._clock.value[:, 0]).relu_()
+        if self._rest_with:
+            wanted *= ~_at_rest(env, self._rest_with)
+        clearance = robot.foot_clearance().T
+        if robot.terrain:
+            x, y, z = robot.foot_pos().permute(2, 1, 0)
+            obstacle = robot.terrain.height(x, y, "near").sub_(z).add_(clearance)
+            wanted *= obstacle.div_(self._lift).add_(1)
+        error = (clearance.relu() / self._lift).sub_(wanted)
         return torch.exp(error.square_().mul_(-4)).mean(0)

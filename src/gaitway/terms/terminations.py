@@ -7,6 +7,7 @@ from torch import Tensor
 from gaitway.config import Patterns
 from gaitway.managers import TaskEnv
 from gaitway.sim import ContactSensor
+from gaitway.sim.legged import height_of
 
 
 def joint_beyond(env: TaskEnv, *, joints: Patterns, limit: float) -> Tensor:
@@ -20,8 +21,8 @@ def bad_orientation(env: TaskEnv, *, limit: float = 1.0) -> Tensor:
 
 
 def base_too_low(env: TaskEnv, *, share: float = 0.5) -> Tensor:
-    """The base is below `share` of its default height."""
-    return env.robot.base_pos[:, 2] < share * env.robot.default_height
+    """The base is below `share` of its default height, above the ground."""
+    return height_of(env.robot) < share * env.robot.default_height
 
 
 def illegal_contact(env: TaskEnv, *, sensor: str) -> Tensor:
