@@ -18,8 +18,8 @@ class TaskController(nn.Module):
     """Sensor readings and a memory in; the action, the next memory and joint targets out.
 
     It runs the env's own terms, so the two cannot disagree. The memory holds each `Remembered`
-    term's part, the last targets of terms that need them, the frames of history, a flag that is 1
-    after the first step, and the policy's own.
+    term's part, the last targets of terms that need them, the frames of history, those of each
+    image, a flag that is 1 after the first step, and the policy's own.
     """
 
     def __init__(self, env: TaskEnv, policy: Any) -> None:
@@ -30,17 +30,23 @@ class TaskController(nn.Module):
             name: term for name, term in group.terms.items() if isinstance(term, Remembered)
         }
         self.input_names = [name for name in group.terms if name not in self._remembered]
+        self.input_names += group.images
         # A real sensor brings its own delay, but nothing else would delay what is remembered.
         self._depth = max(
-            options["history"] + options["delay"] * (name in self._remembered)
-            for name, options in group.options.items()
+            (
+                options["history"] + options["delay"] * (name in self._remembered)
+                for name, options in group.options.items()
+            ),
+            default=1,
         )
         self._columns = group.history_columns(self._depth, delayed=self._remembered)
         self._terms, self._encoders = exported_terms(env), _encoders(env)
         self._holding = [name for name, term in self._terms.items() if term.holds]
         self._sizes = [term.memory_size for term in self._remembered.values()]
         self._sizes += [len(self._terms[name].driven) for name in self._holding]
-        self._sizes += [(self._depth - 1) * group.width, 1, policy.state_size]
+        self._image_sizes = [(x.history - 1) * math.prod(x.shape) for x in group.images.values()]
+        self._sizes += [(self._depth - 1) * group.width, sum(self._image_sizes)]
+        self._sizes += [1, policy.state_size]
         self.state_size = sum(self._sizes)
         self._drives = env.robot.actuated + env.robot.tendons
         self._rest = {name: env.robot.rest(name) for name in self._drives}
@@ -50,20 +56,15 @@ class TaskController(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         *readings, state = inputs
-        *memories, past, started, recurrent = state.split(self._sizes, 1)
+        *memories, past, past_images, started, recurrent = state.split(self._sizes, 1)
         values = dict(zip(self.input_names, readings, strict=True))
         count = len(self._remembered)
         remembered = list(zip(self._remembered.items(), memories[:count], strict=True))
         held = dict(zip(self._holding, memories[count:], strict=True))
         values |= {name: term.recall(memory) for (name, term), memory in remembered}
-        frames = self._group.condition(torch.cat([values[name] for name in self._group.terms], 1))
-        observation, history = frames, []
-        if self._depth > 1:
-            past = torch.where(started > 0, past, frames.repeat(1, self._depth - 1))
-            frames = torch.cat([past, frames], 1)
-            observation = frames.index_select(1, self._columns)
-            history = [frames[:, self._group.width :]]
-        action, recurrent = self.policy.step(observation, recurrent)
+        vector, history = self._vector(values, past, started)
+        images, image_history = self._images(values, past_images, started)
+        action, recurrent = self.policy.step(self._group.joined(images, vector), recurrent)
         action = action.clamp(*self._env.action_bounds)
 
         parts, targets = self._env.actions.split(action), {}
@@ -82,8 +83,37 @@ class TaskController(nn.Module):
             targets[name] = term.targets(parts[name], pos, last)
         memories = [term.remember(memory, action) for (_, term), memory in remembered]
         memories += [targets[name] for name in self._holding]
-        next_state = torch.cat([*memories, *history, started * 0 + 1, recurrent], 1)
+        next_state = torch.cat([*memories, *history, *image_history, started * 0 + 1, recurrent], 1)
         return action, next_state, *(self._joined(kind, targets, action) for kind in self._targets)
+
+    def _vector(
+        self, values: dict[str, Tensor], past: Tensor, started: Tensor
+    ) -> tuple[Tensor | None, list[Tensor]]:
+        """The terms that are no images as the policy sees them, and what to remember of them."""
+        group = self._group
+        if not group.terms:
+            return None, []
+        frames = group.condition(torch.cat([values[name] for name in group.terms], 1))
+        if self._depth == 1:
+            return frames, []
+        past = torch.where(started > 0, past, frames.repeat(1, self._depth - 1))
+        frames = torch.cat([past, frames], 1)
+        return frames.index_select(1, self._columns), [frames[:, group.width :]]
+
+    def _images(
+        self, values: dict[str, Tensor], pasts: Tensor, started: Tensor
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The same for the images."""
+        images, history, start = {}, [], 0
+        for (name, image), size in zip(self._group.images.items(), self._image_sizes, strict=True):
+            frames, (height, width, channels) = image.condition(values[name]), image.shape
+            if size:
+                past = pasts[:, start : start + size].unflatten(1, (height, width, -1))
+                first = torch.cat([frames] * (image.history - 1), 3)
+                frames = torch.cat([past.where(started[..., None, None] > 0, first), frames], 3)
+                history.append(frames[..., channels:].flatten(1))
+            images[name], start = frames, start + size
+        return images, history
 
     def _positions(self, values: dict[str, Tensor], joints: Any) -> Tensor:
         found = (self._encoders[joint] for joint in joints)

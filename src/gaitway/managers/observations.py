@@ -1,5 +1,6 @@
 """Observation groups: terms side by side, with noise, delay, clipping, scaling and history."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator
@@ -13,7 +14,9 @@ from torch import Tensor
 from gaitway.config import at
 from gaitway.env import Mirror
 from gaitway.errors import InputError
-from gaitway.managers.task import Observation, Range
+from gaitway.managers.images import ImageTerm
+from gaitway.managers.options import as_range, check_options
+from gaitway.managers.task import Observation
 from gaitway.rows import put
 
 if TYPE_CHECKING:
@@ -21,7 +24,8 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MOST_FRAMES = 1000
+VECTOR = "vector"
+"""In a group with images, the key of all its other terms."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +38,21 @@ class Meaning:
     joints: list[str] | None = None
     zero: list[float] | None = None
     """For a reading of joint positions: the position of each joint at which it reads zero."""
+    is_image: bool = False
 
 
 def sensed(
-    unit: str = "", frame: str = "", mirror: tuple[float, ...] | None = None
+    unit: str = "", frame: str = "", mirror: tuple[float, ...] | None = None, image: bool = False
 ) -> Callable[[Function], Function]:
     """Give an observation function its unit, its frame, and its signs in a left-right mirror.
 
-    A class gives the same as its attribute `meaning`.
+    An `image` keeps its shape, which is (num_envs, height, width, channels). A class gives the same
+    as its attribute `meaning`.
     """
+    meaning = Meaning(unit, frame, Mirror.of(mirror) if mirror else None, is_image=image)
 
     def describe(func: Function) -> Function:
-        func.meaning = Meaning(unit, frame, Mirror.of(mirror) if mirror else None)  # type: ignore[attr-defined]
+        func.meaning = meaning  # type: ignore[attr-defined]
         return func
 
     return describe
@@ -70,28 +77,43 @@ class Remembered(ABC):
 
 
 class ObservationGroup:
-    """All of a group's terms are one *frame*, so each option costs one operation for the group."""
+    """All of a group's terms are one *frame*, so each option costs one operation for the group.
+
+    Its `images` are apart from that, and from `terms`, `options` and `widths`.
+    """
 
     def __init__(self, env: "TaskEnv", path: str, terms: dict[str, Observation]) -> None:
         if not terms:
             raise InputError(f"{path}: a group needs at least one term")
-        self._env, self.path, self.options = env, path, terms
-        self.terms: dict[str, Any] = env.build_terms(path, terms)
+        self._env, self.path = env, path
+        self._built: dict[str, Any] = env.build_terms(path, terms)
+        self.images: dict[str, ImageTerm] = {}
+        for name, options in terms.items():
+            with at(f"{path}.{name}"):
+                check_options(options)
+                if _is_image(self._built[name]):
+                    if name == VECTOR:
+                        raise InputError("a group with images has its other terms under this name")
+                    self.images[name] = ImageTerm(env, f"{path}.{name}", self._built[name], options)
+        self.options = terms = {name: x for name, x in terms.items() if name not in self.images}
+        self.terms = {name: self._built[name] for name in terms}
         self._streams = [(f"{path}.{name}", term) for name, term in self.terms.items()]
         self.widths = {name: self._width_of(name) for name in terms}
         self.width = sum(self.widths.values())
-        self._check_options()
+        for name, options in terms.items():
+            if options["mirror"] and len(options["mirror"]) != self.widths[name]:
+                raise InputError(f"{path}.{name}.mirror: needs {self.widths[name]} signs")
 
         self._noise, self._bias_range = self._range("noise"), self._range("bias")
         self._noise_std = self._vector([term["noise_std"] or 0 for term in terms.values()], 0)
         self._scale = self._vector([term["scale"] for term in terms.values()], 1)
-        clips = [_as_range(term["clip"], math.inf) for term in terms.values()]
+        clips = [as_range(term["clip"], math.inf) for term in terms.values()]
         self._low = self._vector([low for low, _ in clips], -math.inf)
         self._high = self._vector([high for _, high in clips], math.inf)
         if self._bias_range:
             self._bias = env.buffer(f"{path}.bias", self.width, lasting=True)
 
-        self.depth = max(term["delay"] + term["history"] for term in terms.values())
+        self.depth = max((term["delay"] + term["history"] for term in terms.values()), default=1)
         if self.depth > 1:
             self._frames = env.buffer(f"{path}.frames", self.depth, self.width, lasting=True)
             self._columns = self.history_columns(self.depth, delayed=terms)
@@ -104,32 +126,17 @@ class ObservationGroup:
                 raise InputError(f"must give a tensor with one row per env, not {found}")
         return math.prod(value.shape[1:])
 
-    def _check_options(self) -> None:
-        for name, term in self.options.items():
-            with at(f"{self.path}.{name}"):
-                for option, least in ("delay", 0), ("history", 1):
-                    if not least <= term[option] <= MOST_FRAMES:
-                        raise InputError(f"{option}: must be from {least} to {MOST_FRAMES}")
-                for option in "noise", "noise_std", "bias", "clip":
-                    low, high = _as_range(term[option], 0)
-                    if low > high or (option != "clip" and math.isinf(high - low)):
-                        raise InputError(f"{option}: cannot be {term[option]}")
-                if math.isinf(term["scale"]):
-                    raise InputError("scale: must be finite")
-                if term["mirror"] and len(term["mirror"]) != self.widths[name]:
-                    raise InputError(f"mirror: needs {self.widths[name]} signs")
-
     def _columns_of(self, per_term: list[float]) -> Tensor:
         return self._env.tensor(np.repeat(per_term, list(self.widths.values())))
 
     def _vector(self, per_term: list[float], neutral: float) -> Tensor | None:
         """One value for each column of a frame, or None if the option does nothing."""
-        return None if set(per_term) == {neutral} else self._columns_of(per_term)
+        return None if set(per_term) <= {neutral} else self._columns_of(per_term)
 
     def _range(self, option: str) -> tuple[Tensor, Tensor] | None:
         """The low and high ends of a uniform draw for each column, if any is not zero."""
-        ends = zip(*(_as_range(term[option], 0) for term in self.options.values()), strict=True)
-        low, high = (self._columns_of(list(end)) for end in ends)
+        ranges = [as_range(term[option], 0) for term in self.options.values()]
+        low, high = (self._columns_of([ends[end] for ends in ranges]) for end in (0, 1))
         return (low, high) if low.any() or high.any() else None
 
     def history_columns(self, depth: int, delayed: Container[str]) -> Tensor:
@@ -167,8 +174,12 @@ class ObservationGroup:
             put(self._bias, mask, self._env.random.uniform(*self._bias_range, self.width))
         if self.depth > 1:
             put(self._frames, mask, self._measure()[:, None])
+        for image in self.images.values():
+            image.reset(mask)
 
     def advance(self) -> None:
+        for image in self.images.values():
+            image.advance()
         if self.depth > 1:
             self._frames[:, :-1] = self._frames[:, 1:].clone()
             self._frames[:, -1] = self._measure()
@@ -179,32 +190,55 @@ class ObservationGroup:
             frames = frames.clamp(self._low, self._high)
         return frames if self._scale is None else frames * self._scale
 
-    def compute(self) -> Tensor:
+    def compute(self) -> Any:
+        if not self.images:
+            return self._compute_vector()
+        images = {name: image.compute() for name, image in self.images.items()}
+        return self.joined(images, self._compute_vector() if self.terms else None)
+
+    @staticmethod
+    def joined(images: dict[str, Tensor], vector: Tensor | None) -> Any:
+        """What a group gives: a tensor if it has only one, and else a dict."""
+        parts = images if vector is None else images | {VECTOR: vector}
+        return parts if len(parts) > 1 else next(iter(parts.values()))
+
+    def _compute_vector(self) -> Tensor:
         if self.depth == 1:
             return self.condition(self._measure())
         return self.condition(self._frames).flatten(1).T.index_select(0, self._columns).T
 
     def readings(self) -> dict[str, Tensor]:
         """What the sensors give now, by term: with noise and delay, and nothing else."""
+        images = {name: image.reading() for name, image in self.images.items()}
+        if not self.terms:
+            return images
         frames = self._frames if self.depth > 1 else self._measure()[:, None]
         parts = frames.split(list(self.widths.values()), 2)
         return {
             name: part[:, -1 - self.options[name]["delay"]].clone()
             for name, part in zip(self.terms, parts, strict=True)
             if not isinstance(self.terms[name], Remembered)
-        }
+        } | images
 
-    def parts(self, observation: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Each term's columns of what `compute` gave, by its path."""
+    def parts(self, observation: Any) -> Iterator[tuple[str, Tensor]]:
+        """Each term's share of what `compute` gave, by its path."""
+        is_dict = isinstance(observation, dict)
+        for name, image in self.images.items():
+            yield image.path, observation[name] if is_dict else observation
+        if not self.terms:
+            return
+        observation = observation[VECTOR] if is_dict else observation
         widths = [width * self.options[name]["history"] for name, width in self.widths.items()]
         paths = (path for path, _ in self._streams)
-        return zip(paths, observation.split(widths, 1), strict=True)
+        yield from zip(paths, observation.split(widths, 1), strict=True)
 
     def meaning(self, name: str) -> Meaning:
-        term = self.terms[name]
+        term = self._built[name]
         return getattr(getattr(term, "func", term), "meaning", Meaning())
 
     def mirror(self) -> Mirror:
+        for image in self.images.values():
+            raise InputError(f"{image.path}: an image cannot be mirrored. Leave it out")
         mirrors = []
         for name, options in self.options.items():
             mirror = (
@@ -228,7 +262,7 @@ class ObservationGroup:
         return None
 
 
-def _as_range(value: float | Range | None, otherwise: float) -> Range:
-    if isinstance(value, tuple):
-        return value
-    return (-otherwise, otherwise) if value is None else (-value, value)
+def _is_image(term: Any) -> bool:
+    """A `meaning` that is a property is not run: it may refuse to work out a mirror image."""
+    meaning = inspect.getattr_static(getattr(term, "func", term), "meaning", None)
+    return isinstance(meaning, Meaning) and meaning.is_image
