@@ -2,7 +2,9 @@
 
 from gaitway.sim.arm import Arm
 from gaitway.sim.biped import Biped
+from gaitway.sim.camera import Camera
 from gaitway.sim.contact import ContactSensor
+from gaitway.sim.frames import FrameStack
 from gaitway.sim.legged import Legged
 from gaitway.sim.objects import Floor, SceneObject, Shape
 from gaitway.sim.physics import Physics
@@ -15,8 +17,10 @@ from gaitway.sim.terrain import Terrain
 __all__ = [
     "Arm",
     "Biped",
+    "Camera",
     "ContactSensor",
     "Floor",
+    "FrameStack",
     "Legged",
     "Physics",
     "Quadruped",

@@ -4,6 +4,7 @@ from gaitway.managers.task import metric_reaches, survives
 from gaitway.sim import (
     Arm,
     Biped,
+    Camera,
     ContactSensor,
     Floor,
     Quadruped,
@@ -22,6 +23,7 @@ from gaitway.terms.actions import (
     QvelTerm,
     TendonTerm,
 )
+from gaitway.terms.cameras import camera_depth, camera_rgb
 from gaitway.terms.commands import GaitClock, UniformVelocityCommand
 from gaitway.terms.curricula import modify_reward_weight, scale_commands
 from gaitway.terms.events import (
@@ -107,6 +109,7 @@ __all__ = [
     "Arm",
     "BinaryGripperTerm",
     "Biped",
+    "Camera",
     "ContactSensor",
     "DeltaQposTerm",
     "EefPoseTerm",
@@ -139,6 +142,8 @@ __all__ = [
     "base_lin_vel",
     "base_too_low",
     "body_pos",
+    "camera_depth",
+    "camera_rgb",
     "closeness",
     "contact_force_l2",
     "contacts",
