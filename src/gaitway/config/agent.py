@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from gaitway.errors import InputError
 
+Convolutions = tuple[tuple[int, int, int], ...]
+
 
 def _require_positive(settings: object, *names: str) -> None:
     for name in names:
@@ -65,6 +67,10 @@ class Agent:
     """Steps of each env per iteration."""
     hidden: tuple[int, ...] = (128, 64)
     """Layer widths, of the actor and of the critic."""
+    cnn: Convolutions = ((16, 4, 2), (32, 3, 2))
+    """The channels, kernel and stride of each layer that images go through. With none, they are
+    flattened.
+    """
     activation: Literal["silu", "elu", "relu", "tanh"] = "silu"
     memory: Literal["gru", "lstm"] | None = None
     """A recurrent layer before the others."""
@@ -109,6 +115,8 @@ class Agent:
                 raise InputError(f"{name}: must be between 0 and 1, not {getattr(self, name)}")
         if any(width < 1 for width in self.hidden):
             raise InputError(f"hidden: widths must be above 0, not {list(self.hidden)}")
+        if not all(1 <= number <= 1024 for layer in self.cnn for number in layer):
+            raise InputError("cnn: channels, kernels and strides must be from 1 to 1024")
         if self.minibatches > self.num_envs * self.horizon:
             raise InputError(
                 f"minibatches: {self.minibatches} is more than the "

@@ -6,9 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from gaitway.config.agent import Convolutions
 from gaitway.env import Env, Mirror, Observations, Symmetry
 from gaitway.errors import InputError
-from gaitway.rl.layout import ActionLayout, Flatten
+from gaitway.rl.layout import ActionLayout
+from gaitway.rl.pixels import Pixels, layout_of
 
 
 class Frame:
@@ -18,29 +20,35 @@ class Frame:
     mirrored on the way in and on the way out, so the policy is symmetric by construction.
     """
 
-    def __init__(self, env: Env, symmetry: Symmetry | None) -> None:
+    def __init__(self, env: Env, symmetry: Symmetry | None, cnn: Convolutions = ()) -> None:
         groups = env.single_observation_space
         self.critic_group = "critic" if "critic" in groups.spaces else "policy"
-        self.policy = Flatten(groups["policy"], "observations.policy")
-        self.critic = Flatten(groups[self.critic_group], f"observations.{self.critic_group}")
+        self.policy, self.critic = (
+            layout_of(groups[name], f"observations.{name}", cnn)
+            for name in ("policy", self.critic_group)
+        )
+        self.layouts = {"policy": self.policy, self.critic_group: self.critic}
+        self.with_images = {k: x for k, x in self.layouts.items() if isinstance(x, Pixels)}
         self.actions = ActionLayout(env.single_action_space)
         self.device = torch.device("cpu")
         self._side, self._mirrors = None, {}
         if symmetry:
             if self.actions.choices:
                 raise InputError("a symmetry needs continuous actions. Set agent.symmetry=false")
+            if self.with_images:
+                raise InputError("a symmetry cannot mirror images. Set agent.symmetry=false")
             self._side = slice(symmetry.side, symmetry.side + 1)
             mirrors = {"actor": symmetry.observations["policy"], "action": symmetry.action}
             mirrors["critic"] = symmetry.observations[self.critic_group]
             self._mirrors = {name: _as_tensors(mirror) for name, mirror in mirrors.items()}
 
     @classmethod
-    def of(cls, env: Env, symmetric: bool) -> Self:
+    def of(cls, env: Env, symmetric: bool, cnn: Convolutions = ()) -> Self:
         try:
             symmetry = env.symmetry() if symmetric and hasattr(env, "symmetry") else None
         except InputError as error:
             raise InputError(f"{error}, or set agent.symmetry=false") from None
-        return cls(env, symmetry)
+        return cls(env, symmetry, cnn)
 
     def on(self, device: torch.device) -> Self:
         """A copy that gives its tensors on `device`."""
@@ -52,6 +60,11 @@ class Frame:
     @property
     def has_critic(self) -> bool:
         return self.critic_group == "critic"
+
+    @property
+    def read_for_critic(self) -> set[str]:
+        """The groups that `for_critic` needs."""
+        return {self.critic_group} if self._side is None else set(self.layouts)
 
     def for_actor(self, obs: Observations) -> tuple[Tensor, Tensor | None]:
         """The actor's input, and the flagged rows as a column."""

@@ -62,6 +62,9 @@ class GRPO(OnPolicy):
         self.reference = copy.deepcopy(self.actor).requires_grad_(False)
         self._leaders = torch.arange(rows) // settings.group_size * settings.group_size
 
+    def kept(self) -> tuple[int, str]:
+        return self.env.num_envs * self.env.max_episode_length, "agent.num_envs"
+
     def _start_from(self, path: Path) -> None:
         try:
             self.load_part(self.actor, read_reference(path)["learner"]["actor"])

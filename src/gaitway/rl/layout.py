@@ -33,6 +33,9 @@ class Flatten:
     Bytes are scaled to [0, 1], and a `Discrete` value becomes one-hot.
     """
 
+    pixels = 0
+    """How many of the first columns are images, for a CNN."""
+
     def __init__(self, space: spaces.Space[Any], name: str) -> None:
         self._leaves = list(space_leaves(space))
         for path, leaf in self._leaves:
@@ -42,6 +45,8 @@ class Flatten:
             int(leaf.n) if isinstance(leaf, spaces.Discrete) else math.prod(leaf.shape)
             for _, leaf in self._leaves
         )
+        self.features = self.width
+        """The width once images have been through the CNN."""
         self.space = spaces.Box(-np.inf, np.inf, (self.width,), np.float32)
         self._is_flat = space.shape == (self.width,) and space.dtype == np.float32
 

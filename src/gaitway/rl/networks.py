@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from gaitway.config import Agent
-from gaitway.rl.layout import ActionLayout
+from gaitway.rl.layout import ActionLayout, Flatten
 from gaitway.rl.memory import Memory, forget
+from gaitway.rl.pixels import Pixels, past_pixels
 from gaitway.rl.policy import Likeliest
 
 ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
@@ -46,6 +47,52 @@ class Normalizer(nn.Module):
         self.mean += share * shift
 
 
+class _VectorNormalizer(Normalizer):
+    """Leaves images alone: a pixel that is seldom lit would be blown up when it is."""
+
+    def __init__(self, layout: Flatten) -> None:
+        super().__init__(layout.width - layout.pixels)
+        self._pixels = layout.pixels
+
+    def forward(self, values: Tensor) -> Tensor:
+        return past_pixels(super().forward, values, self._pixels)
+
+    def update(self, values: Tensor) -> None:
+        if len(self.mean):
+            super().update(values[:, self._pixels :])
+
+
+def normalizer_for(layout: Flatten) -> Normalizer:
+    return _VectorNormalizer(layout) if layout.pixels else Normalizer(layout.width)
+
+
+class Encoder(nn.Module):
+    """Rows with each image replaced by what a CNN of its own makes of it."""
+
+    def __init__(self, layout: Pixels, activation: str) -> None:
+        super().__init__()
+        self._layout, self.cnns = layout, nn.ModuleList()
+        for image in layout.images:
+            layers, inputs = nn.Sequential(), image.shape[2]
+            for channels, kernel, stride in layout.layers:
+                convolution = nn.Conv2d(inputs, channels, kernel, stride)
+                nn.init.orthogonal_(convolution.weight, math.sqrt(2))
+                nn.init.zeros_(convolution.bias)  # type: ignore[arg-type]
+                layers.extend([convolution, ACTIVATIONS[activation]()])
+                inputs = channels
+            self.cnns.append(layers)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if rows.dim() > 2 and not torch.is_grad_enabled():  # a whole rollout, too large as floats
+            return torch.stack([self(part) for part in rows])
+        if rows.dim() > 2:
+            return self(rows.flatten(0, -2)).unflatten(0, rows.shape[:-1])
+        # Channels stay last in memory throughout, which the CPU convolves twice as fast.
+        pairs = zip(self.cnns, self._layout.pictures(rows), strict=True)
+        parts = [cnn(picture).permute(0, 2, 3, 1).flatten(1) for cnn, picture in pairs]
+        return torch.cat(parts + self._layout.vectors(rows), 1)
+
+
 def mlp(widths: Sequence[int], activation: str, output_gain: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(pairwise(widths)):
@@ -57,16 +104,29 @@ def mlp(widths: Sequence[int], activation: str, output_gain: float) -> nn.Sequen
     return nn.Sequential(*layers)
 
 
+def layers_for(
+    layout: Flatten, outputs: int, agent: Agent, gain: float, more_inputs: int = 0
+) -> nn.Sequential:
+    """A CNN for any images and then an MLP, on a group's row followed by `more_inputs`."""
+    layers = mlp([layout.features + more_inputs, *agent.hidden, outputs], agent.activation, gain)
+    if isinstance(layout, Pixels):
+        layers.insert(0, Encoder(layout, agent.activation))
+    return layers
+
+
 class Network(nn.Module):
-    """A normaliser, a memory if `agent` asks for one, and layers that see the input and that.
+    """A normaliser, a CNN for any images, a memory if `agent` asks for one, and layers.
 
     The methods take inputs that have been through `normalizer`. Without a memory, a state has no
     columns.
     """
 
-    def __init__(self, inputs: int, outputs: int, agent: Agent, gain: float) -> None:
+    def __init__(self, layout: Flatten, outputs: int, agent: Agent, gain: float) -> None:
         super().__init__()
-        self.normalizer = Normalizer(inputs)
+        self.normalizer, inputs = normalizer_for(layout), layout.features
+        self.encoder = (
+            Encoder(layout, agent.activation) if isinstance(layout, Pixels) else _unchanged
+        )
         self.memory, self.state_size = None, 0
         if agent.memory:
             self.memory = Memory(
@@ -77,6 +137,7 @@ class Network(nn.Module):
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The output, and the state after it."""
+        inputs = self.encoder(inputs)
         if self.memory is not None:
             recalled, state = self.memory(inputs, state)
             inputs = torch.cat([inputs, recalled], 1)
@@ -85,7 +146,7 @@ class Network(nn.Module):
     def unroll(self, inputs: Tensor, state: Tensor, ended: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs over (rows, steps) from `state`, and the state after each, before a reset."""
         assert self.memory is not None
-        steps = []
+        inputs, steps = self.encoder(inputs), []
         for step_inputs, step_ended in zip(inputs.unbind(1), ended.unbind(1), strict=True):
             steps.append(self.memory(step_inputs, state))
             state = forget(steps[-1][1], step_ended)
@@ -95,17 +156,22 @@ class Network(nn.Module):
     def replay(self, inputs: Tensor, state: Tensor | None, ended: Tensor | None) -> Tensor:
         """The outputs for a minibatch: single samples or, with a memory, whole rows of steps."""
         if self.memory is None:
-            return self.network(inputs)
+            return self.network(self.encoder(inputs))
         assert state is not None
         assert ended is not None
         return self.unroll(inputs, state, ended)[0]
+
+
+def _unchanged(inputs: Tensor) -> Tensor:
+    """Cheaper to call than `nn.Identity`."""
+    return inputs
 
 
 class Actor(Network, ABC):
     """A policy, whose network's output describes a distribution over actions."""
 
     @staticmethod
-    def of(inputs: int, actions: ActionLayout, agent: Agent) -> "Actor":
+    def of(inputs: Flatten, actions: ActionLayout, agent: Agent) -> "Actor":
         if actions.choices:
             return CategoricalActor(inputs, actions.choices, agent)
         return GaussianActor(inputs, actions.width, agent)
@@ -137,7 +203,7 @@ class Actor(Network, ABC):
 class GaussianActor(Actor):
     """The output is the mean. The deviation does not depend on the state."""
 
-    def __init__(self, inputs: int, actions: int, agent: Agent) -> None:
+    def __init__(self, inputs: Flatten, actions: int, agent: Agent) -> None:
         super().__init__(inputs, actions, agent, gain=0.01)
         self.log_std = nn.Parameter(torch.full((actions,), math.log(agent.initial_std)))
 
@@ -162,7 +228,7 @@ class GaussianActor(Actor):
 class CategoricalActor(Actor):
     """The output is the logits of one action after another."""
 
-    def __init__(self, inputs: int, choices: list[int], agent: Agent) -> None:
+    def __init__(self, inputs: Flatten, choices: list[int], agent: Agent) -> None:
         super().__init__(inputs, sum(choices), agent, gain=0.01)
         self.choices, self.pick = choices, Likeliest(choices)
 
@@ -191,7 +257,7 @@ class CategoricalActor(Actor):
 class Critic(Network):
     """The value of a state. The network works in units of the returns' own deviation."""
 
-    def __init__(self, inputs: int, agent: Agent) -> None:
+    def __init__(self, inputs: Flatten, agent: Agent) -> None:
         super().__init__(inputs, 1, agent, gain=0.1)
         self.returns = Normalizer(1)
 
@@ -203,7 +269,7 @@ class Critic(Network):
         Also returns the state that the next step starts with.
         """
         if self.memory is None:
-            outputs = self.network(inputs), self.network(finals)
+            outputs = self.replay(inputs, None, None), self.replay(finals, None, None)
         else:
             own, states = self.unroll(inputs.transpose(0, 1), state, ended.T)
             onward = self.step(finals.flatten(0, 1), states.transpose(0, 1).flatten(0, 1))[0]

@@ -41,7 +41,7 @@ class OnPolicy(Trainer):
 
     def build_networks(self) -> None:
         agent, frame = self.agent, self.frame
-        self.actor = Actor.of(frame.policy.width, frame.actions, agent).to(self.device)
+        self.actor = Actor.of(frame.policy, frame.actions, agent).to(self.device)
         self.actor_optimizer = FlatAdam(
             self.actor.parameters(), agent.learning_rate, agent.max_grad_norm
         )

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaitway.env import Observations
 from gaitway.env.tree import tree_map
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import snapshot
@@ -43,6 +44,15 @@ class OutsideTrainer(Trainer):
     def learn(self) -> dict[str, float]:
         """One iteration, from the env's present state. Returns figures to log."""
 
+    def arrange(self, group: str, rows: Tensor) -> Observations:
+        """The rows of a group with images, as the groups that the library's CNN takes."""
+        return {group: rows}
+
+    def kept(self) -> tuple[int, str]:
+        if self.is_sac:
+            return 2 * self.agent.sac.buffer_size, "agent.sac.buffer_size"
+        return super().kept()
+
     def build(self) -> None:
         name, actions = f"{self.title}'s {'SAC' if self.is_sac else 'PPO'}", self.frame.actions
         if self.agent.memory and not self.has_memory:
@@ -55,7 +65,7 @@ class OutsideTrainer(Trainer):
                 f"{self.env.single_action_space}. Give the task bounded, continuous actions"
             )
         self._has_updated = False
-        self.view = FlatView(self.env, self.frame, self.stepped)
+        self.view = FlatView(self.env, self.frame, self.stepped, self.arrange)
         self._steps, self._threads, self._collected = 0, torch.get_num_threads(), 0.0
         try:
             with self._seeded(0), redirect_stdout(io.StringIO()), warnings.catch_warnings():

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from gaitway.errors import InputError
 from gaitway.rl.frame import Frame
 from gaitway.rl.memory import make_exportable
+from gaitway.rl.pixels import past_pixels
 
 
 class Policy(nn.Module):
@@ -39,18 +40,26 @@ class Policy(nn.Module):
 
 
 class Standardize(nn.Module):
-    """A library's normaliser, stopped: `(x - mean) / deviation`, within plus and minus `limit`."""
+    """A library's normaliser, stopped: `(x - mean) / deviation`, within plus and minus `limit`.
+
+    It passes over the first `pixels` columns.
+    """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, mean: Any, deviation: Any, limit: float | None = None) -> None:
+    def __init__(
+        self, mean: Any, deviation: Any, limit: float | None = None, pixels: int = 0
+    ) -> None:
         super().__init__()
         self.register_buffer("mean", torch.as_tensor(mean).float())
         self.register_buffer("deviation", torch.as_tensor(deviation).float())
-        self.limit = limit
+        self.limit, self.pixels = limit, pixels
 
     def forward(self, values: Tensor) -> Tensor:
+        return past_pixels(self._standardize, values, self.pixels)
+
+    def _standardize(self, values: Tensor) -> Tensor:
         values = (values - self.mean) / self.deviation
         return values if self.limit is None else values.clamp(-self.limit, self.limit)
 

@@ -40,7 +40,7 @@ class PPO(OnPolicy):
     def build_networks(self) -> None:
         super().build_networks()
         agent = self.agent
-        self.critic = Critic(self.frame.critic.width, agent).to(self.device)
+        self.critic = Critic(self.frame.critic, agent).to(self.device)
         self.critic_optimizer = FlatAdam(
             self.critic.parameters(), agent.learning_rate, agent.max_grad_norm
         )
@@ -72,7 +72,7 @@ class PPO(OnPolicy):
         return samples
 
     def _critic_inputs(self, observations: Sequence[Observations]) -> Tensor:
-        groups = {"policy", self.frame.critic_group}
+        groups = self.frame.read_for_critic
         joined = concatenate([{group: obs[group] for group in groups} for obs in observations])
         seen = self.frame.for_critic(joined)
         return seen.view(len(observations), self.env.num_envs, -1)

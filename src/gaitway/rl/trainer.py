@@ -33,12 +33,18 @@ class Trainer(ABC):
     ) -> None:
         self.env, self.agent, self.seed = env, agent or Agent(), seed
         self.device = find_device(device or env.device)
-        self.frame = Frame.of(env, self.agent.symmetry).on(self.device)
+        self.frame = Frame.of(env, self.agent.symmetry, self.agent.cnn).on(self.device)
         self.iteration = 0
         """Iterations finished so far."""
         self.samples = env.num_envs * self.agent.horizon
         """Env steps in the latest iteration."""
+        for layout in self.frame.with_images.values():
+            layout.require_room(*self.kept())
         self.build()
+
+    def kept(self) -> tuple[int, str]:
+        """How many observations the learner holds at once, and the setting that lowers that."""
+        return self.samples, "agent.num_envs"
 
     @abstractmethod
     def build(self) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from gymnasium import spaces
 from torch import Tensor
 
 from gaitway.env import Env, Observations, Step
 from gaitway.env.contract import Rows
+from gaitway.env.tree import space_of
 from gaitway.rl.frame import Frame
 
 
@@ -15,20 +15,25 @@ class FlatView(Env):
     """`env` through `frame`: the groups and the action are flat and mirrored, for any library.
 
     It neither resets nor closes `env`. Libraries reset whenever they start, which would lose the
-    episodes of a resumed run.
+    episodes of a resumed run. `arrange` turns the rows of a group with images into other groups.
     """
 
-    def __init__(self, env: Env, frame: Frame, stepped: Callable[[Tensor], None]) -> None:
-        self._env, self._stepped = env, stepped
+    def __init__(
+        self,
+        env: Env,
+        frame: Frame,
+        stepped: Callable[[Tensor], None],
+        arrange: Callable[[str, Tensor], Observations] = lambda group, rows: {group: rows},
+    ) -> None:
+        self._env, self._stepped, self._arrange = env, stepped, arrange
         self.num_envs, self.device, self.step_dt = env.num_envs, env.device, env.step_dt
         self.max_episode_length = env.max_episode_length
         self.episode_length_buf = env.episode_length_buf
         self.is_finite_horizon = env.is_finite_horizon
         self._frame = frame.on(env.device)
-        groups = {"policy": frame.policy.space, frame.critic_group: frame.critic.space}
-        self.single_observation_space = spaces.Dict(list(groups.items()))
+        self._flagged: Tensor | None = None
+        self.single_observation_space = space_of(self.get_observations())
         self.single_action_space = frame.actions.space
-        self._flagged = self._flat(env.get_observations())[1]
 
     def step(self, action: Tensor) -> Step:
         obs, reward, terminated, truncated, extras = self._env.step(
@@ -51,5 +56,9 @@ class FlatView(Env):
     def _flat(self, obs: Observations) -> tuple[Observations, Tensor | None]:
         frame = self._frame
         seen, flagged = frame.for_actor(obs)
-        critic = {"critic": frame.for_critic(obs)} if frame.has_critic else {}
-        return {"policy": seen} | critic, flagged
+        groups: dict[str, Any] = {"policy": seen}
+        if frame.has_critic:
+            groups["critic"] = frame.for_critic(obs)
+        for group in frame.with_images:
+            groups |= self._arrange(group, groups[group])
+        return groups, flagged

@@ -28,11 +28,11 @@ def ppo_params(agent: Agent, frame: Frame, minibatch_size: int) -> dict[str, Any
         "mini_epochs": agent.epochs,
         "learning_rate": agent.learning_rate,
         "clip_value": False,
-        "normalize_input": agent.normalize,
         "truncate_grads": True,
         "grad_norm": agent.max_grad_norm,
     }
     config = both | {
+        "normalize_input": agent.normalize and not frame.policy.pixels,
         "horizon_length": agent.horizon,
         "seq_length": agent.horizon if agent.memory else 1,
         "gamma": agent.gamma,
@@ -50,9 +50,14 @@ def ppo_params(agent: Agent, frame: Frame, minibatch_size: int) -> dict[str, Any
         "clip_actions": False,
     }
     if frame.has_critic:
-        config["central_value_config"] = both | {"network": layers | {"central_value": True}}
+        config["central_value_config"] = both | {
+            "normalize_input": agent.normalize and not frame.critic.pixels,
+            "network": layers | _cnn(agent, frame, "critic") | {"central_value": True},
+        }
         config["use_experimental_cv"] = False  # a second critic, on the policy group
-    network = layers | {"separate": not frame.has_critic, "space": space}
+    network = (
+        layers | _cnn(agent, frame, "policy") | {"separate": not frame.has_critic, "space": space}
+    )
     return {"algo": {"name": algo}, "model": {"name": model}, "network": network, "config": config}
 
 
@@ -82,6 +87,18 @@ def _mlp(agent: Agent) -> dict[str, Any]:
         "activation": activation,
         "initializer": {"name": "default"},
     }
+
+
+def _cnn(agent: Agent, frame: Frame, group: str) -> dict[str, Any]:
+    """The section of a network on `group`, if that has images."""
+    if group not in frame.with_images:
+        return {}
+    convs = [
+        {"filters": channels, "kernel_size": kernel, "strides": stride, "padding": 0}
+        for channels, kernel, stride in agent.cnn
+    ]
+    shared = {name: _mlp(agent)[name] for name in ("activation", "initializer")}
+    return {"cnn": shared | {"type": "conv2d", "convs": convs}}
 
 
 class Watched(dict[str, Any]):

@@ -9,10 +9,12 @@ from rl_games.common.algo_observer import AlgoObserver
 from rl_games.common.tr_helpers import DefaultRewardsShaper
 from torch import Tensor, nn
 
+from gaitway.env import Observations
 from gaitway.errors import InputError
 from gaitway.rl.layout import pick
 from gaitway.rl.memory import pack, unpack
 from gaitway.rl.outside import OutsideTrainer, under
+from gaitway.rl.pixels import Pixels
 from gaitway.rl.policy import Policy, Squash, Standardize
 from gaitway.rl.rl_games.adapter import RlGamesVecEnvWrapper
 from gaitway.rl.rl_games.exact import AGENTS
@@ -84,6 +86,15 @@ class _RlGames(OutsideTrainer):
 class RlGamesPPO(_RlGames):
     has_memory = True
 
+    def arrange(self, group: str, rows: Tensor) -> Observations:
+        layout = self.frame.with_images[group]
+        if layout.width > layout.pixels or len({image.shape[:2] for image in layout.images}) > 1:
+            raise InputError(
+                f"observations.{group}: RL Games' CNN takes images of one size, and nothing beside "
+                "them. Choose another library"
+            )
+        return {group: _Picture(layout)(rows)}
+
     def translate(self) -> dict[str, Any]:
         params = ppo_params(self.agent, self.frame, self.samples // self.even_minibatches())
         for path in self.native():  # which RL Games would pass over, beside a minibatch_size
@@ -117,7 +128,10 @@ class RlGamesPPO(_RlGames):
             raise InputError(
                 f'agent.rl_games.network.rnn.name: "{network.rnn_name}" cannot be exported'
             )
-        actor = _Actor(self.normalizer(), network)
+        before = self.normalizer()
+        if layout := self.frame.with_images.get("policy"):
+            before = nn.Sequential(_Picture(layout), before)
+        actor = _Actor(before, network)
         return Policy(self.frame, actor, actor.state_size)
 
 
@@ -125,6 +139,8 @@ class RlGamesSAC(_RlGames):
     is_sac = True
 
     def translate(self) -> dict[str, Any]:
+        if self.frame.with_images:
+            raise InputError("RL Games' SAC has no CNN for images. Choose another library, or PPO")
         if self.frame.has_critic:
             raise InputError(
                 "RL Games' SAC cannot give its critic the critic group. "
@@ -151,15 +167,26 @@ class RlGamesSAC(_RlGames):
         return Policy(self.frame, nn.Sequential(self.normalizer(), trunk, squash))
 
 
-class _Actor(nn.Module):
-    def __init__(self, normalizer: nn.Module, network: Any) -> None:
+class _Picture(nn.Module):
+    """A row's images as the channels, last, of the one that RL Games takes."""
+
+    def __init__(self, layout: Pixels) -> None:
         super().__init__()
-        self.normalizer, self.network = normalizer, network
+        self._layout = layout
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([x.permute(0, 2, 3, 1) for x in self._layout.pictures(rows)], 3)
+
+
+class _Actor(nn.Module):
+    def __init__(self, before: nn.Module, network: Any) -> None:
+        super().__init__()
+        self.before, self.network = before, network
         states = network.get_default_rnn_state() or ()
         self.state_size = sum(state[:, 0].numel() for state in states)
 
     def forward(self, seen: Tensor, state: Tensor | None = None) -> Any:
-        network, inputs = self.network, {"obs": self.normalizer(seen)}
+        network, inputs = self.network, {"obs": self.before(seen)}
         if state is not None:
             inputs["rnn_states"] = tuple(unpack(state, network.rnn_layers, network.rnn_units))
         action, *_, states = network(inputs)

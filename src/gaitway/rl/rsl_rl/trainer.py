@@ -10,9 +10,11 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from gaitway.config import suggest
+from gaitway.env import Observations
 from gaitway.errors import InputError
 from gaitway.rl.memory import pack, state_size_of, unpack
 from gaitway.rl.outside import OutsideTrainer, under
+from gaitway.rl.pixels import Pixels
 from gaitway.rl.policy import Policy
 from gaitway.rl.rsl_rl.adapter import RslRlVecEnvWrapper
 from gaitway.rl.snapshot import InPlace
@@ -35,19 +37,44 @@ class _RslRl(OutsideTrainer):
     def translate(self) -> dict[str, Any]:
         """The runner's `algorithm`, `actor` and `critic`."""
 
-    def model(self, class_name: str) -> dict[str, Any]:
-        agent = self.agent
-        return {
-            "class_name": class_name,
+    def model(self, group: str, prefix: str = "") -> dict[str, Any]:
+        """The settings of a model on `group`. The `prefix` "Q" makes it take the action too."""
+        agent, layout = self.agent, self.frame.layouts[group]
+        activation = "swish" if agent.activation == "silu" else agent.activation
+        model: dict[str, Any] = {
+            "class_name": f"{prefix}MLPModel",
             "hidden_dims": list(agent.hidden),
-            "activation": "swish" if agent.activation == "silu" else agent.activation,
-            "obs_normalization": agent.normalize,
+            "activation": activation,
+            "obs_normalization": agent.normalize and layout.width > layout.pixels,
         }
+        if layout.pixels and agent.memory:
+            raise InputError("agent.memory: RSL-RL has no model with both a CNN and a memory")
+        if layout.pixels:
+            names = "output_channels", "kernel_size", "stride"
+            cnn = dict(zip(names, map(list, zip(*agent.cnn, strict=True)), strict=True))
+            model |= {
+                "class_name": f"{prefix}CNNModel",
+                "cnn_cfg": cnn | {"activation": activation},
+            }
+        if agent.memory:
+            model |= {"class_name": "RNNModel", "rnn_type": agent.memory}
+            model |= {"rnn_hidden_dim": agent.memory_size}
+        return model
+
+    def arrange(self, group: str, rows: Tensor) -> Observations:
+        """Each part is a group, since a CNN is named after its own and may have no dot."""
+        layout = self.frame.with_images[group]
+        parts = layout.pictures(rows) + layout.vectors(rows)
+        return {f"{group}{index or ''}": part for index, part in enumerate(parts)}
 
     def build_learner(self) -> None:
+        groups = {
+            role: [name for name in self.view.single_observation_space if name.startswith(group)]
+            for role, group in (("actor", "policy"), ("critic", self.frame.critic_group))
+        }
         translated = self.translate() | {
             "num_steps_per_env": self.agent.horizon,
-            "obs_groups": {"actor": ["policy"], "critic": [self.frame.critic_group]},
+            "obs_groups": groups,
             "check_for_nan": False,  # no NaN leaves an env
             "torch_compile_mode": None,
         }
@@ -79,6 +106,8 @@ class _RslRl(OutsideTrainer):
         network = actor.as_onnx(*[False] * version("rsl-rl-lib").startswith("5.4"))
         if actor.is_recurrent:
             return Policy(self.frame, _Recurrent(network), state_size_of(network.rnn))
+        if layout := self.frame.with_images.get("policy"):
+            network = _Convolutional(network, layout)
         return Policy(self.frame, network)
 
 
@@ -86,14 +115,11 @@ class RslRlPPO(_RslRl):
     has_memory = True
 
     def translate(self) -> dict[str, Any]:
-        agent, model = self.agent, self.model("MLPModel")
-        if agent.memory:
-            model |= {"class_name": "RNNModel", "rnn_type": agent.memory}
-            model |= {"rnn_hidden_dim": agent.memory_size}
+        agent, model = self.agent, self.model("policy")
         distribution = {"class_name": "GaussianDistribution", "init_std": agent.initial_std}
         return {
             "actor": model | {"distribution_cfg": distribution | {"std_type": "log"}},
-            "critic": model,
+            "critic": self.model(self.frame.critic_group),
             "algorithm": {
                 "class_name": "gaitway.rl.rsl_rl:ExactPPO",
                 "num_learning_epochs": agent.epochs,
@@ -134,8 +160,8 @@ class RslRlSAC(_RslRl):
         bounds = {"action_range": [space.low.tolist(), space.high.tolist()]}
         rates = {f"{x}_learning_rate": agent.learning_rate for x in ("actor", "critic", "alpha")}
         return {
-            "actor": self.model("MLPModel") | {"distribution_cfg": distribution | bounds},
-            "critic": self.model("QMLPModel"),
+            "actor": self.model("policy") | {"distribution_cfg": distribution | bounds},
+            "critic": self.model(self.frame.critic_group, "Q"),
             "algorithm": rates
             | {
                 "class_name": "SAC",
@@ -155,7 +181,7 @@ class RslRlSAC(_RslRl):
         alg, obs = self.alg, self.runner.env.get_observations().to(self.device)
         blank, flags = (
             type(alg.transition)(),
-            torch.zeros_like(obs["policy"][:, 0], dtype=torch.bool),
+            torch.zeros(self.env.num_envs, dtype=torch.bool, device=self.device),
         )
         blank.observations = blank.next_observations = obs
         blank.actions = torch.zeros(len(flags), self.frame.actions.width, device=self.device)
@@ -172,6 +198,15 @@ class RslRlSAC(_RslRl):
         )
         self.saved |= under("alg", "_return_normalizer", "_returns", "_max_abs_return")
         self.saved |= under("alg.storage", "step", "num_steps", "_step_tensor", "_num_steps_tensor")
+
+
+class _Convolutional(nn.Module):
+    def __init__(self, network: nn.Module, layout: Pixels) -> None:
+        super().__init__()
+        self.network, self._layout = network, layout
+
+    def forward(self, seen: Tensor) -> Tensor:
+        return self.network(seen[:, self._layout.pixels :].float(), *self._layout.pictures(seen))
 
 
 class _Recurrent(nn.Module):

@@ -1,17 +1,34 @@
 """Policies whose critic sees the `critic` group, and whose actor does not.
 
-They go with `Sb3VecEnvWrapper(env, groups=("policy", "critic"))`.
+They go with `Sb3VecEnvWrapper(env, groups=("policy", "critic"))`. The trainer's features
+extractor for images is here too.
 """
 
 from typing import Any
 
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtractor
 from stable_baselines3.sac.policies import MultiInputPolicy
-from torch import Tensor
+from torch import Tensor, nn
 
 from gaitway.errors import InputError
+from gaitway.rl.frame import Frame
+from gaitway.rl.networks import Encoder
+
+
+class ImageFeatures(BaseFeaturesExtractor):
+    """The CNN of `agent.cnn`, on the parts of a group's row. SB3's own has fixed layers."""
+
+    def __init__(self, space: spaces.Dict, frame: Frame, activation: str) -> None:
+        group = "critic" if all(key.startswith("critic") for key in space) else "policy"
+        super().__init__(space, frame.layouts[group].features)
+        layout, self._keys = frame.with_images.get(group), list(space)
+        self.encoder = Encoder(layout, activation) if layout else nn.Identity()
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        return self.encoder(torch.cat([observations[key] for key in self._keys], 1))
 
 
 class _Group(BaseFeaturesExtractor):

@@ -8,16 +8,17 @@ import numpy as np
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
-from torch import nn
+from torch import Tensor, nn
 
 from gaitway.config import at
+from gaitway.env import Observations
 from gaitway.errors import InputError
-from gaitway.rl.networks import ACTIVATIONS
+from gaitway.rl.networks import ACTIVATIONS, Encoder
 from gaitway.rl.outside import OutsideTrainer, under
 from gaitway.rl.policy import Likeliest, Policy, Squash, Standardize
 from gaitway.rl.sb3.adapter import Sb3VecEnvWrapper
 from gaitway.rl.sb3.config import process_sb3_cfg
-from gaitway.rl.sb3.policies import AsymmetricPolicy, AsymmetricSACPolicy
+from gaitway.rl.sb3.policies import AsymmetricPolicy, AsymmetricSACPolicy, ImageFeatures
 
 _EPSILON = 1e-4
 _TAGS = {
@@ -48,13 +49,22 @@ class _Sb3(OutsideTrainer):
     @abstractmethod
     def translate(self) -> dict[str, Any]: ...
 
+    def arrange(self, group: str, rows: Tensor) -> Observations:
+        """In two parts, so that the normaliser can leave the images alone."""
+        layout = self.frame.with_images[group]
+        parts = rows[:, : layout.pixels], *layout.vectors(rows)
+        return {group: dict(zip(("pixels", "vector"), parts, strict=False))}
+
     def build_learner(self) -> None:
-        agent, groups = self.agent, list(self.view.single_observation_space)
-        self.adapter = Sb3VecEnvWrapper(self.view, groups=groups)
+        agent, frame = self.agent, self.frame
+        self.adapter = Sb3VecEnvWrapper(self.view, groups=list(frame.layouts))
+        parts = getattr(self.adapter.observation_space, "spaces", None)
+        keys = parts and [key for key in parts if not key.endswith("pixels")]
         # With no clip, since SAC takes a final observation back through the normaliser.
         self.vec_env = VecNormalize(
             self.adapter,
             norm_obs=agent.normalize,
+            norm_obs_keys=keys,
             norm_reward=False,
             clip_obs=math.inf,
             epsilon=_EPSILON,
@@ -74,7 +84,16 @@ class _Sb3(OutsideTrainer):
         if "features_extractor_class" in settings["policy_kwargs"]:
             raise InputError("agent.sb3.policy_kwargs.features_extractor_class: cannot be exported")
         kind, asymmetric = (SAC, AsymmetricSACPolicy) if self.is_sac else (PPO, AsymmetricPolicy)
-        policy: Any = asymmetric if self.frame.has_critic else "MlpPolicy"
+        policy: Any = "MultiInputPolicy" if parts else "MlpPolicy"
+        policy = asymmetric if frame.has_critic else policy
+        if frame.with_images:
+            settings["policy_kwargs"] = {"share_features_extractor": False} | settings[
+                "policy_kwargs"
+            ]
+            settings["policy_kwargs"] |= {
+                "features_extractor_class": ImageFeatures,
+                "features_extractor_kwargs": {"frame": frame, "activation": agent.activation},
+            }
         self.model = kind(policy, self.vec_env, device=self.device, **settings)
         self.model.set_logger(Logger(None, []))
         self.model._update_current_progress_remaining = self._note_progress
@@ -82,7 +101,8 @@ class _Sb3(OutsideTrainer):
         self.moments: dict[str, Any] = {}
         if agent.normalize:
             moments: Any = self.vec_env.obs_rms
-            self.moments = moments if self.frame.has_critic else {"policy": moments}
+            for key, part in moments.items() if parts else [("policy", moments)]:
+                self.moments["critic" if key.startswith("critic") else "policy"] = part
         for group, moments in self.moments.items():
             setattr(self, f"{group}_moments", moments)
             self.saved |= under(f"{group}_moments", "mean", "var", "count")
@@ -103,11 +123,13 @@ class _Sb3(OutsideTrainer):
         logged = model.logger.name_to_value
         return {tag: float(logged[name]) for name, tag in _TAGS.items() if name in logged}
 
-    def normalizer(self) -> nn.Module:
-        if not self.moments:
-            return nn.Identity()
-        moments = self.moments["policy"]
-        return Standardize(moments.mean, np.sqrt(moments.var + _EPSILON))
+    def first_layers(self, extractor: nn.Module) -> list[nn.Module]:
+        """The actor's normaliser and its CNN, where it has them."""
+        layers: list[nn.Module] = [x for x in extractor.modules() if isinstance(x, Encoder)]
+        if moments := self.moments.get("policy"):
+            deviation, pixels = np.sqrt(moments.var + _EPSILON), self.frame.policy.pixels
+            layers.insert(0, Standardize(moments.mean, deviation, pixels=pixels))
+        return layers
 
 
 class Sb3PPO(_Sb3):
@@ -144,7 +166,8 @@ class Sb3PPO(_Sb3):
 
     def policy(self) -> Policy:
         policy, actions = self.model.policy, self.frame.actions
-        layers = [self.normalizer(), policy.mlp_extractor.policy_net, policy.action_net]
+        layers = self.first_layers(policy.pi_features_extractor)
+        layers += [policy.mlp_extractor.policy_net, policy.action_net]
         layers += [Likeliest(actions.choices)] if actions.choices else []
         layers += [Squash(actions.space)] if policy.squash_output else []
         return Policy(self.frame, nn.Sequential(*layers))
@@ -179,6 +202,5 @@ class Sb3SAC(_Sb3):
 
     def policy(self) -> Policy:
         actor, squash = self.model.actor, Squash(self.frame.actions.space)
-        return Policy(
-            self.frame, nn.Sequential(self.normalizer(), actor.latent_pi, actor.mu, squash)
-        )
+        layers = *self.first_layers(actor.features_extractor), actor.latent_pi, actor.mu, squash
+        return Policy(self.frame, nn.Sequential(*layers))

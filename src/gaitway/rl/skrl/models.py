@@ -8,7 +8,8 @@ from skrl.models.torch import DeterministicMixin, GaussianMixin, Model, MultiCat
 from torch import Tensor, nn
 
 from gaitway.config import Agent
-from gaitway.rl.networks import mlp
+from gaitway.rl.layout import Flatten
+from gaitway.rl.networks import layers_for
 from gaitway.rl.policy import Likeliest, Squash
 
 _Inputs = dict[str, Any]
@@ -17,20 +18,24 @@ _LOG_STD_RANGE = (-5.0, 2.0)
 
 
 class _Layers(Model):
-    """`where` has the three spaces and the device."""
+    """`where` has the three spaces and the device. A `layout` says where an input has images."""
 
-    def __init__(self, where: dict[str, Any]) -> None:
+    def __init__(self, where: dict[str, Any], layout: Flatten | None) -> None:
         Model.__init__(self, **where)
+        self._layout = layout
 
-    def add_layers(self, inputs: int, outputs: int, agent: Agent, gain: float) -> None:
-        self.network = mlp([inputs, *agent.hidden, outputs], agent.activation, gain)
+    def add_layers(
+        self, space: Any, outputs: int, agent: Agent, gain: float, more_inputs: int = 0
+    ) -> None:
+        layout = self._layout or Flatten(space, "observations")
+        self.network = layers_for(layout, outputs, agent, gain, more_inputs)
 
 
 class GaussianPolicy(GaussianMixin, _Layers):
-    def __init__(self, where: dict[str, Any], agent: Agent) -> None:
-        _Layers.__init__(self, where)
+    def __init__(self, where: dict[str, Any], agent: Agent, layout: Flatten | None = None) -> None:
+        _Layers.__init__(self, where, layout)
         GaussianMixin.__init__(self)
-        self.add_layers(self.num_observations, self.num_actions, agent, gain=0.01)
+        self.add_layers(self.observation_space, self.num_actions, agent, gain=0.01)
         self.log_std = nn.Parameter(torch.full((self.num_actions,), math.log(agent.initial_std)))
         self.likeliest = nn.Identity()
 
@@ -39,10 +44,10 @@ class GaussianPolicy(GaussianMixin, _Layers):
 
 
 class CategoricalPolicy(MultiCategoricalMixin, _Layers):
-    def __init__(self, where: dict[str, Any], agent: Agent) -> None:
-        _Layers.__init__(self, where)
+    def __init__(self, where: dict[str, Any], agent: Agent, layout: Flatten | None = None) -> None:
+        _Layers.__init__(self, where, layout)
         MultiCategoricalMixin.__init__(self)
-        self.add_layers(self.num_observations, self.num_actions, agent, gain=0.01)
+        self.add_layers(self.observation_space, self.num_actions, agent, gain=0.01)
         self.likeliest = Likeliest(self.action_space.nvec.tolist())
 
     def compute(self, inputs: _Inputs, role: str = "") -> _Outputs:
@@ -52,9 +57,9 @@ class CategoricalPolicy(MultiCategoricalMixin, _Layers):
 class SquashedPolicy(_Layers):
     """SAC's: a Gaussian, through tanh into the action's bounds."""
 
-    def __init__(self, where: dict[str, Any], agent: Agent) -> None:
-        super().__init__(where)
-        self.add_layers(self.num_observations, 2 * self.num_actions, agent, gain=0.01)
+    def __init__(self, where: dict[str, Any], agent: Agent, layout: Flatten | None = None) -> None:
+        super().__init__(where, layout)
+        self.add_layers(self.observation_space, 2 * self.num_actions, agent, gain=0.01)
         self.likeliest = Squash(self.action_space)
 
     def compute(self, inputs: _Inputs, role: str = "") -> _Outputs:
@@ -73,15 +78,21 @@ class SquashedPolicy(_Layers):
 class Value(DeterministicMixin, _Layers):
     """Of the states, or else the observations; and with `of_action`, of the action too."""
 
-    def __init__(self, where: dict[str, Any], agent: Agent, of_action: bool = False) -> None:
-        _Layers.__init__(self, where)
+    def __init__(
+        self,
+        where: dict[str, Any],
+        agent: Agent,
+        of_action: bool = False,
+        layout: Flatten | None = None,
+    ) -> None:
+        _Layers.__init__(self, where, layout)
         DeterministicMixin.__init__(self)
         self._keys = [
             "states" if self.num_states else "observations",
             *["taken_actions"] * of_action,
         ]
-        inputs = (self.num_states or self.num_observations) + self.num_actions * of_action
-        self.add_layers(inputs, 1, agent, gain=0.1)
+        space = self.state_space if self.num_states else self.observation_space
+        self.add_layers(space, 1, agent, gain=0.1, more_inputs=self.num_actions * of_action)
 
     def compute(self, inputs: _Inputs, role: str = "") -> _Outputs:
         return self.network(torch.cat([inputs[key] for key in self._keys], 1)), {}

@@ -1,6 +1,7 @@
 """skrl's agents behind `Trainer`."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,12 +9,13 @@ import torch
 from skrl.memories.torch import RandomMemory
 from skrl.resources.preprocessors.torch import RunningStandardScaler
 from skrl.resources.schedulers.torch import KLAdaptiveLR
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
 from gaitway.config import suggest
 from gaitway.errors import InputError
 from gaitway.rl.outside import OutsideTrainer, under
+from gaitway.rl.pixels import past_pixels
 from gaitway.rl.policy import Policy, Standardize
 from gaitway.rl.skrl import models
 from gaitway.rl.skrl.adapter import SkrlVecEnvWrapper
@@ -30,6 +32,17 @@ _TAGS = {
     "Loss / Value loss": "loss/value",
     "Policy / Standard deviation": "policy/std",
 }
+
+
+class _VectorScaler(RunningStandardScaler):
+    """Leaves the first `pixels` columns alone."""
+
+    def __init__(self, size: Any, pixels: int, **settings: Any) -> None:
+        super().__init__(size.shape[0] - pixels, **settings)
+        self.pixels = pixels
+
+    def forward(self, x: Tensor, **options: Any) -> Tensor:
+        return past_pixels(partial(super().forward, **options), x, self.pixels)
 
 
 class _Skrl(OutsideTrainer):
@@ -79,6 +92,10 @@ class _Skrl(OutsideTrainer):
                 "size": size,
                 "device": self.device,
             }
+        for group, layout in self.frame.with_images.items():
+            key = "observation_preprocessor" if group == "policy" else "state_preprocessor"
+            cfg[key] = cfg[key] and _VectorScaler
+            cfg[f"{key}_kwargs"]["pixels"] = layout.pixels
         key = "learning_rate_scheduler"
         cfg[key] = _named(key, cfg.get(key), _SCHEDULERS)
         if (scale := cfg.pop("rewards_shaper_scale", None)) is not None:
@@ -124,7 +141,8 @@ class _Skrl(OutsideTrainer):
         layers = [model.network, model.likeliest]
         if scaler:
             deviation = scaler.running_variance.float().sqrt() + scaler.epsilon
-            layers.insert(0, Standardize(scaler.running_mean, deviation, scaler.clip_threshold))
+            limit, pixels = scaler.clip_threshold, getattr(scaler, "pixels", 0)
+            layers.insert(0, Standardize(scaler.running_mean, deviation, limit, pixels))
         return nn.Sequential(*layers)
 
 
@@ -152,7 +170,11 @@ class SkrlOnPolicy(_Skrl):
     def make_models(self, where: dict[str, Any]) -> dict[str, Any]:
         agent = self.agent
         policy = models.CategoricalPolicy if self.frame.actions.choices else models.GaussianPolicy
-        return {"policy": policy(where, agent), "value": models.Value(where, agent)}
+        actor, critic = (self.frame.with_images.get(x) for x in ("policy", self.frame.critic_group))
+        return {
+            "policy": policy(where, agent, actor),
+            "value": models.Value(where, agent, layout=critic),
+        }
 
     def make_memory(self) -> Any:
         return RandomMemory(
@@ -188,7 +210,10 @@ class SkrlSAC(_Skrl):
             "initial_entropy_value": sac.temperature,
         }
         names = "critic_1", "critic_2", "target_critic_1", "target_critic_2"
-        critics = {name: models.Value(where, agent, of_action=True) for name in names}
+        critics = {
+            name: models.Value(where, agent, of_action=True, layout=self.frame.critic)
+            for name in names
+        }
         # Without replacement, it would shuffle the whole buffer for every minibatch.
         memory = RandomMemory(
             memory_size=max(sac.buffer_size // rows, 1),
@@ -197,7 +222,7 @@ class SkrlSAC(_Skrl):
             replacement=True,
         )
         return ExactSAC(
-            models={"policy": models.SquashedPolicy(where, agent)} | critics,
+            models={"policy": models.SquashedPolicy(where, agent, self.frame.policy)} | critics,
             memory=memory,
             cfg=self.configuration(translated),
             **where,

@@ -23,8 +23,8 @@ class TorchRLPPO(Collecting):
 
     def build_modules(self) -> tuple[TensorDictModule, int]:
         agent, frame = self.agent, self.frame
-        self.actor = actor = Actor.of(frame.policy.width, frame.actions, agent).to(self.device)
-        self.critic = critic = Critic(frame.critic.width, agent).to(self.device)
+        self.actor = actor = Actor.of(frame.policy, frame.actions, agent).to(self.device)
+        self.critic = critic = Critic(frame.critic, agent).to(self.device)
         self.actor_state, self.critic_state = (
             torch.zeros(self.env.num_envs, network.state_size, device=self.device)
             for network in (actor, critic)

@@ -3,14 +3,13 @@
 from typing import Any
 
 import torch
-from gymnasium import spaces
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModule
 from torch import Tensor, nn
 from torchrl.modules import NormalParamExtractor, ProbabilisticActor, TanhNormal
 from torchrl.objectives import SACLoss, SoftUpdate
 
-from gaitway.rl.networks import Normalizer, mlp
+from gaitway.rl.networks import layers_for, normalizer_for
 from gaitway.rl.outside import under
 from gaitway.rl.policy import Policy, Squash
 from gaitway.rl.snapshot import InPlace
@@ -23,13 +22,11 @@ class TorchRLSAC(Collecting):
     def build_modules(self) -> tuple[TensorDictModule, int]:
         agent, sac, frame, device = self.agent, self.agent.sac, self.frame, self.device
         space, width = frame.actions.space, frame.actions.width
-        groups = self.view.single_observation_space
-        self.normalizers: Any = nn.ModuleDict(
-            {k: Normalizer(spaces.flatdim(x)) for k, x in groups.items()}
-        ).to(device)
-        self.network = mlp(
-            [frame.policy.width, *agent.hidden, 2 * width], agent.activation, 0.01
-        ).to(device)
+        groups = frame.layouts
+        self.normalizers: Any = nn.ModuleDict({k: normalizer_for(x) for k, x in groups.items()}).to(
+            device
+        )
+        self.network = layers_for(frame.policy, 2 * width, agent, 0.01).to(device)
         bounds = {
             "low": torch.tensor(space.low, device=device),
             "high": torch.tensor(space.high, device=device),
@@ -44,10 +41,9 @@ class TorchRLSAC(Collecting):
                 distribution_kwargs=bounds,
             )
 
-        widths = [frame.critic.width + width, *agent.hidden, 1]
         critics = [
             TensorDictModule(
-                _Joined(mlp(widths, agent.activation, 0.1)),
+                _Joined(layers_for(frame.critic, 1, agent, 0.1, more_inputs=width)),
                 [frame.critic_group, "action"],
                 ["state_action_value"],
             ).to(device)
