@@ -46,6 +46,9 @@ def read_task_file(file: Path, name: str | None = None) -> TaskFile:
         raise InputError(
             f"{file}: name a task as `task`, or declare one, beginning with its `robot`"
         )
+    agent = settings.get("agent")
+    if version is not None and isinstance(agent, dict) and "agent.cnn" not in settings:
+        agent.setdefault("cnn", [])  # a run that was saved without it learnt from flat images
     return TaskFile(name or named or DECLARED, settings, version is not None)
 
 
