@@ -11,7 +11,7 @@
         <joint name="hinge" axis="0 1 0"/>
         <!-- A thin rod of 0.1 kg and 1 m. -->
         <inertial pos="0 0 0.5" mass="0.1" diaginertia="0.00833333333 0.00833333333 0.00001"/>
-        <geom name="pole" type="capsule" fromto="0 0 0 0 0 1" size="0.02" rgba="0.9 0.55 0.15 1"/>
+        <geom name="pole" type="capsule" fromto="0 0 0 0 0 1" size="0.07" rgba="0.9 0.55 0.15 1"/>
       </body>
     </body>
   </worldbody>
