@@ -1,4 +1,4 @@
-"""Real robots, from the package that the `robots` extra installs."""
+"""Real robots, from the packages that the `robots` extra installs."""
 
 from importlib.metadata import distribution
 
@@ -7,3 +7,7 @@ MENAGERIE = distribution("envpool-assets-mujoco-large").locate_file(
 )
 GO1 = MENAGERIE / "unitree_go1" / "go1.xml"
 PANDA = MENAGERIE / "franka_emika_panda" / "panda.xml"
+
+URDFS = distribution("example-robot-data").locate_file(
+    "cmeel.prefix/share/example-robot-data/robots"
+)

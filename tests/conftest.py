@@ -36,6 +36,13 @@ def go1(menagerie):
     return menagerie / "unitree_go1" / "go1.xml"
 
 
+@pytest.fixture(scope="session")
+def urdfs():
+    """Robots as ROS users have them, from the package that ships them."""
+    folder = "cmeel.prefix/share/example-robot-data/robots"
+    return Path(distribution("example-robot-data").locate_file(folder))
+
+
 @pytest.fixture
 def mjcf(tmp_path):
     """Writes the inside of a <mujoco> element to a file."""

@@ -74,6 +74,7 @@ def test_a_quadruped_keeps_its_objects():
         ({"objects.cube.size": [1, 2]}, r"objects\.cube\.size: a box needs 3"),
         ({"objects.hand": {"func": "Shape"}}, 'already has a part called "hand"'),
         ({"rewards.far.of": "cub"}, r"rewards\.far\.of: .*Objects and commands: table, cube, goal"),
+        ({"robot.end_effector": ".*_finger"}, "end_effector: .*several: left_finger, right_finger"),
         ({"robot.ready": [2, 0]}, r"robot\.ready: the hand cannot point down"),
         ({"robot.file": "gaitway://tasks/quadruped.xml"}, "an arm needs a fixed base"),
     ],

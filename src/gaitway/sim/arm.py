@@ -218,8 +218,11 @@ def _moving_children(model: mujoco.MjModel, body: int, depths: list[int]) -> lis
 def _hand_axis(data: mujoco.MjData, wrist: int, point: np.ndarray) -> np.ndarray:
     """Where the hand points: along its last joint's axis if it rolls, else towards `point`."""
     axis, away = data.xaxis[wrist], point - data.xanchor[wrist]
-    along, length = axis @ away, np.linalg.norm(away)
-    return axis * np.copysign(1, along) if abs(along) >= 0.7 * length else away / length
+    if abs(axis @ away) < 0.7 * np.linalg.norm(away) - 1e-6:
+        return away / np.linalg.norm(away)
+    # From the link before, since a bare flange may lie wholly behind its own joint.
+    before = data.model.body_parentid[data.model.jnt_bodyid[wrist]]
+    return axis * np.copysign(1, axis @ (point - data.xipos[before]))
 
 
 def _with_fingers_closed(data: mujoco.MjData, hand: int, pose: np.ndarray) -> np.ndarray:
@@ -259,11 +262,13 @@ def _pointing_down(
             pointing = site.xmat.reshape(3, 3) @ axis
             error = np.r_[target - site.xpos, 0.3 * ([0, 0, -1] - pointing)]
             if error @ error < 1e-9:
-                cost = np.abs(data.qpos - start).sum() - 10 * data.xanchor[path, 2].mean()
-                found.append((cost, attempt, data.qpos.copy()))
+                heights = data.xanchor[path, 2]
+                sags = heights[2:].min(initial=np.inf) < min(heights[:2].max(), target[2]) - 1e-3
+                cost = np.abs(data.qpos - start).sum() - 10 * heights.mean()
+                found.append((sags, cost, attempt, data.qpos.copy()))
                 break
             mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], site.id)
             moves = np.r_[jacobian[:3, dofs], 0.3 * np.cross(jacobian[3:, dofs].T, pointing).T]
             damping = (error @ error + 1e-6) * np.eye(6)
             data.qpos[places] += moves.T @ np.linalg.solve(moves @ moves.T + damping, error)
-    return min(found)[2] if found else None
+    return min(found)[-1] if found else None

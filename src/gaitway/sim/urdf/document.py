@@ -1,6 +1,7 @@
 """A URDF's XML, and the values in it. Every refusal names the line and the element."""
 
 import math
+import re
 import shlex
 from pathlib import Path
 from typing import TypeAlias
@@ -17,23 +18,29 @@ _TOLERATED = {"ERR_RESERVED_XML_NAME", "ERR_HYPHEN_IN_COMMENT"}
 
 
 def read_urdf(file: Path) -> Element | None:
-    """The `<robot>` of a URDF, whatever the file is called. None if it may be MJCF."""
+    """The `<robot>` of a URDF, or None for MJCF, whatever the file is called.
+
+    The parser itself refuses runaway entities and nesting, and opens no other file.
+    """
     parser = etree.XMLParser(recover=True, remove_comments=True, remove_pis=True)
     root = etree.fromstring(file.read_bytes() or b" ", parser)
     for element in () if root is None else root.iter(etree.Element):
-        namespace, _, element.tag = element.tag.replace(":", "}").rpartition("}")
-        if "xacro" in namespace:
+        namespace, _, tag = element.tag.rpartition("}")
+        if tag.startswith("xacro:") or (element.prefix and "xacro" in namespace):
             raise _is_xacro(file, element)
-    is_urdf = root is not None and root.tag == "robot"
-    if not is_urdf and (file.suffix.lower() != ".urdf" or getattr(root, "tag", "") == "mujoco"):
+        if namespace and not element.prefix:
+            element.tag = tag
+    if root is not None and root.tag == "mujoco":
         return None
     for error in parser.error_log.filter_from_errors():
         if error.domain_name != "NAMESPACE" and error.type_name not in _TOLERATED:
-            raise InputError(f"{file}, line {error.line}: cannot be read as XML: {error.message}")
-    if not is_urdf:
-        raise InputError(f"{file} is no URDF, which has <robot> at its root")
-    for element in root.xpath("(link | joint)/descendant-or-self::*[@*[contains(., '${')]]"):
-        raise _is_xacro(file, element)
+            # The end of a message on a limit tells programmers how to lift it.
+            cause = re.split(r", (?:see|use|try) (?:xml|XML_)", error.message.strip())[0]
+            raise InputError(f"{file}, line {error.line}: cannot be read as XML: {cause}")
+    if root is None or root.tag != "robot":
+        raise InputError(f"{file} has neither a URDF's <robot> at its root, nor MJCF's <mujoco>")
+    if unexpanded := root.xpath("(link | joint)/descendant-or-self::*[@*[contains(., '${')]]"):
+        raise _is_xacro(file, unexpanded[0])
     return root
 
 

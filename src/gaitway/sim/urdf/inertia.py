@@ -31,7 +31,7 @@ def set_inertias(spec: mujoco.MjSpec, world: Link) -> list[str]:
 
 def _set_as_given(body: mujoco.MjsBody, link: Link) -> str:
     body.explicitinertial, body.ipos = True, np.zeros(3)
-    if not link.parts("inertial"):
+    if not link.parts("inertial/*"):
         return "no <inertial>, so its shapes have no mass" if link.parts("collision") else ""
     inertial = link.parts("inertial")[0]
     mass, pose = number(child(inertial, "mass"), "value"), origin(inertial)
@@ -45,7 +45,7 @@ def _set_as_given(body: mujoco.MjsBody, link: Link) -> str:
         return "it has moments but no mass, so it has neither" if moments.any() else ""
     # The mass's spread along each axis. That none is negative is the triangle inequality.
     spread = moments.sum() / 2 - moments
-    is_possible = spread.min() >= -_ROUNDING * np.abs(moments).max()
+    is_possible = spread.min() >= -max(_NOTHING, _ROUNDING * np.abs(moments).max())
     spread = spread.clip(1e-3 * _ROUNDING * max(spread.max(), 0))
     body.mass, body.inertia = mass, spread.sum() - spread
     body.iquat = quat_of(pose[:3, :3] @ axes * np.sign(np.linalg.det(axes)))

@@ -1,12 +1,21 @@
 """Reading mesh files."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+from lxml import etree
 
 from gaitway.errors import InputError
 
 _THINNEST = 1e-4  # in m
+_NOT_GEOMETRY = (
+    *(
+        f"library_{kind}s"
+        for kind in ("animation", "camera", "effect", "image", "light", "material")
+    ),
+    *("bind_material", "instance_camera", "instance_light"),
+)
 
 
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -17,7 +26,10 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     import trimesh  # slow to import, and most robots never need it
 
     try:
-        scene = trimesh.load_scene(file, process=False, skip_materials=True)
+        if file.suffix.lower() == ".dae":
+            scene = trimesh.load_scene(_bare_collada(file), "dae", ignore_broken=False)
+        else:
+            scene = trimesh.load_scene(file, process=False, skip_materials=True)
         vertices, faces, count = [], [], 0
         for node in scene.graph.nodes_geometry:
             pose, name = scene.graph[node]
@@ -32,6 +44,13 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     if not count or not all(np.isfinite(part).all() for part in vertices):
         raise _unreadable(file, "it has no triangles, or numbers that are not finite")
     return np.concatenate(vertices), np.concatenate(faces)
+
+
+def _bare_collada(file: Path) -> io.BytesIO:
+    """The geometry alone. Materials are often broken, and the reader would drop their parts."""
+    root = etree.fromstring(file.read_bytes(), etree.XMLParser(huge_tree=True))
+    etree.strip_elements(root, *(f"{{*}}{tag}" for tag in _NOT_GEOMETRY))
+    return io.BytesIO(etree.tostring(root))
 
 
 def _unreadable(file: Path, cause: str) -> InputError:

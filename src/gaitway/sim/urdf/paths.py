@@ -59,13 +59,12 @@ class MeshFinder:
         """The folders that may be the package, from the file's own to those installed."""
         above = [folder for lineage in self._lineages for folder in lineage]
         yield from (folder for folder in above if name in (folder.name, _package_name(folder)))
-        yield from (folder / name for folder in self._near if os.path.isdir(folder / name))  # noqa: PTH112
+        yield from filter(os.path.isdir, (folder / name for folder in self._near))
         yield from self._listed.get(name, ())
+        on_path = _folders("ROS_PACKAGE_PATH")
+        yield from (folder for folder in on_path if folder.name == name)
         shares = [prefix / "share" for prefix in _folders("AMENT_PREFIX_PATH")]
-        for folder in _folders("ROS_PACKAGE_PATH"):
-            yield from [folder] if folder.name == name else ()
-        for folder in *_folders("ROS_PACKAGE_PATH"), *shares, *above:
-            yield from [folder / name] if os.path.isdir(folder / name) else ()  # noqa: PTH112
+        yield from filter(os.path.isdir, (folder / name for folder in on_path + shares + above))
 
     @cached_property
     def _listed(self) -> dict[str | None, list[Path]]:
