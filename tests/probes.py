@@ -8,10 +8,16 @@ from samples import Counter
 from gaitway import Agent, DirectEnv
 from gaitway.config import Sac
 from gaitway.rl import LIBRARIES
+from gaitway.rl.libraries import MULTI_AGENT
 from gaitway.rows import put
 
 OUTSIDE = [name for name in LIBRARIES if name != "gaitway"]
-LEARNERS = [(name, algo) for name, library in LIBRARIES.items() for algo in library.trainers]
+LEARNERS = [
+    (name, algo)
+    for name, library in LIBRARIES.items()
+    for algo in library.trainers
+    if algo not in MULTI_AGENT
+]
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 
 

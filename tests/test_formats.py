@@ -35,11 +35,13 @@ def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
 @pytest.mark.parametrize("name", sorted(folder.name for folder in LEARNERS.iterdir()))
 def test_each_learners_run_of_format_1_gives_its_controller_and_resumes(tmp_path, name):
     run = runs.Run(shutil.copytree(LEARNERS / name, tmp_path / "run"))
-    config, seen = run.config(), np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32) / 5
+    config = run.config()
     with config.make_env() as env:
         trainer = config.make_trainer(env)
         run.restore(config, trainer, run.load_checkpoint())
     then = Controller(run.policy_file)
+    shape = (9, *then.input_shapes["policy"])
+    seen = np.random.default_rng(0).normal(size=shape).astype(np.float32) / 5
     expected = then({"policy": seen}, then.initial_state(9))["action"]
     assert trainer.policy()(torch.tensor(seen)).clamp(-1, 1).ravel().tolist() == near(
         expected.ravel()

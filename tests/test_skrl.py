@@ -91,5 +91,5 @@ def test_dicts_and_shaped_actions_go_through(kind):
 
 def test_an_agent_without_exact_time_outs_is_refused():
     settings = config(**{"class": "A2C"})
-    with pytest.raises(InputError, match="only PPO and SAC have exact time-outs, and not a2c"):
+    with pytest.raises(InputError, match="IPPO and MAPPO have exact time-outs, and not a2c"):
         ExactRunner(SkrlVecEnvWrapper(Careless()), settings)

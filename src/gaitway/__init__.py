@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from gaitway.config import Term as Term
     from gaitway.env import DirectEnv as DirectEnv
     from gaitway.env import Env as Env
+    from gaitway.env import MultiAgentEnv as MultiAgentEnv
+    from gaitway.env import PerAgentEnv as PerAgentEnv
     from gaitway.env import check_env as check_env
     from gaitway.errors import ContractError as ContractError
     from gaitway.errors import GaitwayError as GaitwayError
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `gaitway --help` does not wait for torch.
 _EXPORTS = {
     "config": ["Agent", "Term"],
-    "env": ["DirectEnv", "Env", "check_env"],
+    "env": ["DirectEnv", "Env", "MultiAgentEnv", "PerAgentEnv", "check_env"],
     "errors": ["ContractError", "GaitwayError", "InputError"],
     "managers": ["DirectTask", "Interval", "Metric", "Observation", "Reward", "Task", "TaskEnv"],
     "sim": ["ContactSensor", "Physics", "Robot"],

@@ -46,7 +46,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--library", metavar="L", help="gaitway (default), rsl_rl, rl_games, sb3, skrl or torchrl"
     )
     train.add_argument(
-        "--algo", metavar="A", help="ppo (default); grpo; or sac, in other libraries"
+        "--algo",
+        metavar="A",
+        help="ppo (default); grpo; sac, in other libraries; ippo or mappo, in skrl",
     )
     train.add_argument("--num-envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import torch
 
 from gaitway.config import Agent, suggest
-from gaitway.env import Env
+from gaitway.env import Env, MultiAgentEnv
 from gaitway.errors import InputError
 from gaitway.rl.trainer import Trainer
 
@@ -41,7 +41,14 @@ LIBRARIES = {
         {"ppo": "sb3.trainer:Sb3PPO", "sac": "sb3.trainer:Sb3SAC"},
     ),
     "skrl": Library(
-        "skrl", ("skrl",), {"ppo": "skrl.trainer:SkrlPPO", "sac": "skrl.trainer:SkrlSAC"}
+        "skrl",
+        ("skrl",),
+        {
+            "ppo": "skrl.trainer:SkrlPPO",
+            "sac": "skrl.trainer:SkrlSAC",
+            "ippo": "skrl.multi_agent:SkrlIPPO",
+            "mappo": "skrl.multi_agent:SkrlMAPPO",
+        },
     ),
     "torchrl": Library(
         "torchrl",
@@ -49,6 +56,8 @@ LIBRARIES = {
         {"ppo": "torchrl.ppo:TorchRLPPO", "sac": "torchrl.sac:TorchRLSAC"},
     ),
 }
+MULTI_AGENT = ("ippo", "mappo")
+"""The algorithms that train each agent of a `MultiAgentEnv` apart, and no other env."""
 
 
 def make_trainer(
@@ -69,6 +78,11 @@ def make_trainer(
         hint = suggest(algo, chosen.trainers, "algorithms")
         hint = f"These have it: {', '.join(others)}." if others else hint
         raise InputError(f'algo: the library {library} has no "{algo}". {hint}')
+    if algo in MULTI_AGENT and not isinstance(env, MultiAgentEnv):
+        raise InputError(
+            f"algo: {algo} trains several agents, and this task has one. "
+            "Use ppo, or a multi-agent task such as pendulum-multi-agent"
+        )
     if find_spec(chosen.module) is None:
         raise InputError(
             f"library: {chosen.packages[0]} is not installed. "

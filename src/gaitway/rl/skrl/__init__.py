@@ -1,6 +1,14 @@
 """skrl 2.1, on torch: `pip install "gaitway[skrl]"`."""
 
-from gaitway.rl.skrl.adapter import SkrlVecEnvWrapper
-from gaitway.rl.skrl.exact import ExactPPO, ExactRunner, ExactSAC
+from gaitway.rl.skrl.adapter import SkrlMultiAgentWrapper, SkrlVecEnvWrapper
+from gaitway.rl.skrl.exact import ExactIPPO, ExactMAPPO, ExactPPO, ExactRunner, ExactSAC
 
-__all__ = ["ExactPPO", "ExactRunner", "ExactSAC", "SkrlVecEnvWrapper"]
+__all__ = [
+    "ExactIPPO",
+    "ExactMAPPO",
+    "ExactPPO",
+    "ExactRunner",
+    "ExactSAC",
+    "SkrlMultiAgentWrapper",
+    "SkrlVecEnvWrapper",
+]

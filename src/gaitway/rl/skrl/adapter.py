@@ -1,15 +1,19 @@
-"""An env as skrl's `Wrapper`."""
+"""An env as skrl's `Wrapper` or, if it has several agents, as its `MultiAgentEnvWrapper`."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from gymnasium import spaces
-from skrl.envs.wrappers.torch import Wrapper
+from skrl.envs.wrappers.torch import MultiAgentEnvWrapper, Wrapper
 from torch import Tensor
 
-from gaitway.env import Env, Observations
+from gaitway.env import Env, MultiAgentEnv, Observations, PerAgentEnv
+from gaitway.env.per_agent import ByAgent
 from gaitway.rl.adapter import Adapter, Link
+from gaitway.rl.layout import ActionLayout
+
+_Device = str | torch.device | None
 
 
 class SkrlVecEnvWrapper(Adapter, Wrapper):
@@ -17,9 +21,17 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
 
     skrl learns on `device`, which is the env's by default. Its stock agents bootstrap time-outs
     from the next episode, or not at all: use `ExactRunner`, `ExactPPO` or `ExactSAC`.
+
+    A multi-agent env gives a `SkrlMultiAgentWrapper` instead, unless `single_agent` is set.
     """
 
-    def __init__(self, env: Env, device: str | torch.device | None = None) -> None:
+    def __new__(cls, env: Any, device: _Device = None, *, single_agent: bool = False) -> Any:
+        if isinstance(env, MultiAgentEnv | PerAgentEnv) and not single_agent:
+            return SkrlMultiAgentWrapper(env, device)
+        return super().__new__(cls)
+
+    def __init__(self, env: Env, device: _Device = None, *, single_agent: bool = False) -> None:
+        env = env.env if isinstance(env, PerAgentEnv) else env
         self.link = Link(env, device)
         super().__init__(env)
         self._device = self.link.device
@@ -43,12 +55,16 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
         """Rows that have all just ended are fresh already: skrl asks again when there is one."""
         link, ended, self._ended = self.link, self._ended, None
         is_fresh = link.next_seed is None and ended is not None and bool(ended.all())
-        observations, self._states = self._flat(link.observations() if is_fresh else link.reset())
-        return observations, {}
+        return self.show(link.observations() if is_fresh else link.reset()), {}
+
+    def show(self, obs: Observations) -> Tensor:
+        """The flat observations of `obs`, whose states `state` gives from now on."""
+        observations, self._states = self._flat(obs)
+        return observations
 
     def step(self, actions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]:
         step = self.link.step(actions)
-        self._ended, (observations, self._states) = step.ended, self._flat(step.obs)
+        self._ended, observations = step.ended, self.show(step.obs)
         infos = step.extras.copy()
         infos["final_observations"], infos["final_states"] = self._flat(step.final_obs)
         names, lines = self.link.episode_lines(step)
@@ -72,6 +88,56 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
     def _flat(self, obs: Observations) -> tuple[Tensor, Tensor | None]:
         copy = self.link.copy
         return copy(flat(obs["policy"])), copy(flat(obs["critic"])) if "critic" in obs else None
+
+
+class SkrlMultiAgentWrapper(Adapter, MultiAgentEnvWrapper):
+    """The single-agent wrapper's steps, parted by agent. Every agent is given the global state.
+
+    For exact time-outs, use `ExactRunner`, `ExactIPPO` or `ExactMAPPO`.
+    """
+
+    def __init__(self, env: MultiAgentEnv | PerAgentEnv, device: _Device = None) -> None:
+        view = env if isinstance(env, PerAgentEnv) else PerAgentEnv(env)
+        self.joint = SkrlVecEnvWrapper(view.env, device, single_agent=True)
+        self.link = self.joint.link
+        self._seen, self._given = view.env.observation_layout, view.env.action_layout
+        super().__init__(view)
+        self._device = self.link.device
+        self._states: ByAgent = self._each(None)
+
+    @property
+    def action_spaces(self) -> dict[str, spaces.Space[Any]]:
+        """Flat, and with discrete actions as indices from zero."""
+        return {
+            agent: spaces.Discrete(x.n) if isinstance(x, spaces.Discrete) else ActionLayout(x).space
+            for agent, x in self._given.spaces.items()
+        }
+
+    def reset(self) -> tuple[ByAgent, dict[str, Any]]:
+        observations, infos = self.joint.reset()
+        return self._by_agent(observations), infos
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, dict[str, Any]]:
+        action = self._given.join(actions, self.link.num_envs, self.device)
+        observations, _, terminated, truncated, infos = self.joint.step(action)
+        infos["final_states"] = self._each(infos["final_states"], infos["final_observations"])
+        infos["final_observations"] = self._seen.columns(infos["final_observations"])
+        rewards = {k: x.unsqueeze(1) for k, x in self.link.copy(infos["agent_rewards"]).items()}
+        flags = self._each(terminated), self._each(truncated)
+        return self._by_agent(observations), rewards, *flags, infos
+
+    def state(self) -> ByAgent:
+        return self._states
+
+    def render(self, *args: Any, **kwargs: Any) -> Any:
+        return self.joint.render()
+
+    def _by_agent(self, observations: Tensor) -> ByAgent:
+        self._states = self._each(self.joint.state(), observations)
+        return self._seen.columns(observations)
+
+    def _each(self, shared: Tensor | None, otherwise: Any = None) -> ByAgent:
+        return dict.fromkeys(self.possible_agents, otherwise if shared is None else shared)
 
 
 def flat(group: Any) -> Tensor:
