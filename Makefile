@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 OLDER_RSL_RL := $(VENV)/rsl-rl-5.4.2 $(VENV)/rsl-rl-5.5.2
 
-.PHONY: walk test format bench
+.PHONY: walk test format docs bench
 
-# make walk ROBOT=path/to/robot.xml trains another quadruped.
+# make walk ROBOT=path/to/robot.xml trains another robot.
 walk: $(VENV)/.installed
 	$(BIN)/gaitway train velocity $(if $(ROBOT),--robot "$(ROBOT)")
 
@@ -22,6 +22,9 @@ test: $(VENV)/.installed-dev $(OLDER_RSL_RL)
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/catalog.py
 
 bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0
 	$(BIN)/python benchmarks/stepping.py

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,18 @@ def test_an_example_runs_and_its_assertions_hold(name, tmp_path, monkeypatch):
     exec(compile(EXAMPLES[name], name, "exec"), {"__name__": "example"})
 
 
+def test_the_table_of_tasks_is_current():
+    written = runpy.run_path(str(ROOT / "docs" / "catalog.py"))["text"]()
+    assert PAGES["catalog.md"] == written, "run: make docs"
+
+
 def test_the_control_loop_shown_is_the_one_tested():
     assert (ROOT / "examples" / "drive.py").read_text() in PAGES["deploy.md"]
 
 
-@pytest.mark.parametrize("name", sorted(set(terms.__all__) - {"Arm", "Robot", "Quadruped"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(terms.__all__) - {"Arm", "Biped", "Quadruped", "Robot"})
+)
 def test_every_term_is_listed_with_its_settings(name):
     (row,) = (line for line in PAGES["terms.md"].splitlines() if line.startswith(f"| `{name}`"))
     assert re.findall(r"`(\w+)`", row.split("|")[2]) == list(settings_of(getattr(terms, name)))

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from gaitway.errors import GaitwayError as GaitwayError
     from gaitway.errors import InputError as InputError
     from gaitway.managers import DirectTask as DirectTask
+    from gaitway.managers import Events as Events
     from gaitway.managers import Interval as Interval
     from gaitway.managers import Metric as Metric
     from gaitway.managers import Observation as Observation
     from gaitway.managers import Reward as Reward
+    from gaitway.managers import SceneEnv as SceneEnv
     from gaitway.managers import Task as Task
     from gaitway.managers import TaskEnv as TaskEnv
     from gaitway.sim import ContactSensor as ContactSensor
@@ -33,7 +35,17 @@ _EXPORTS = {
     "config": ["Agent", "Term"],
     "env": ["DirectEnv", "Env", "MultiAgentEnv", "PerAgentEnv", "check_env"],
     "errors": ["ContractError", "GaitwayError", "InputError"],
-    "managers": ["DirectTask", "Interval", "Metric", "Observation", "Reward", "Task", "TaskEnv"],
+    "managers": [
+        "DirectTask",
+        "Events",
+        "SceneEnv",
+        "Interval",
+        "Metric",
+        "Observation",
+        "Reward",
+        "Task",
+        "TaskEnv",
+    ],
     "sim": ["ContactSensor", "Physics", "Robot"],
     "tasks.loading": ["make"],
     "tasks.registry": ["register"],

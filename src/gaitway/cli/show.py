@@ -1,14 +1,18 @@
 """The text of `gaitway show`."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import mujoco
 
 from gaitway.config import flatten
 from gaitway.managers import TaskEnv
 from gaitway.runs import RunConfig
-from gaitway.sim import Quadruped
+from gaitway.sim import Legged
 from gaitway.tasks.loading import make, with_inferred
+from gaitway.tasks.stand_test import stand_test
 
 
 def describe_task(config: RunConfig) -> str:
@@ -25,22 +29,62 @@ def describe_task(config: RunConfig) -> str:
         sections = [_table("Settings", settings), _table("Spaces", spaces)]
         if isinstance(env, TaskEnv):
             sections += [_table("Robot", _robot(env)), _table("Joints", _joints(env))]
+            sections.insert(-2, _table("Physics", _physics(env)))
     return "\n\n".join(sections)
 
 
 def _robot(env: TaskEnv) -> list[tuple[str, str]]:
-    robot, scene = env.robot, env.scene
-    rows = [("mass", f"{scene.model.body_mass.sum():.4g} kg")]
-    if isinstance(robot, Quadruped):
+    robot = env.robot
+    rows = [("mass", f"{robot.file_model.body_mass.sum():.4g} kg")]
+    if isinstance(robot, Legged):
         rows += [
             ("base", robot.inferred["base"]),
-            ("feet", f"{', '.join(robot.feet)} (front left, front right, hind left, hind right)"),
+            ("feet", f"{', '.join(robot.feet)} ({', '.join(robot.sides)})"),
             ("standing height", f"{robot.height:.3f} m"),
             ("symmetric", "yes" if robot.mirror else "no"),
+            ("stands", _standing(env, balances=len(robot.legs) > 2)),
         ]
-    written = robot.file_model.opt.timestep
-    steps = f"{scene.substeps} x {scene.physics_dt:g} s per step (the file has {written:g} s)"
-    return [*rows, ("physics", steps)]
+    return rows + [("note", note) for note in robot.notes]
+
+
+def _standing(env: TaskEnv, balances: bool) -> str:
+    found = stand_test(env)
+    if found.diverged:
+        return "no: with the file's own time step and solver, the physics diverges"
+    verdict = "no" if not found.stands else "yes" if balances else "yes, once a policy balances it"
+    return (
+        f"{verdict}: after {found.seconds:g} s it has sunk by {found.sag:.0%} and tilts by "
+        f"{math.degrees(found.tilt):.0f} degrees, with {found.joint} at {found.effort:.0%} of its "
+        "effort limit"
+    )
+
+
+def _physics(env: TaskEnv) -> list[tuple[str, ...]]:
+    """MuJoCo's options, and the file's where the task overrides them."""
+    used, written = _options(env.scene.model.opt), _options(env.robot.file_model.opt)
+    rows: list[tuple[str, ...]] = [("steps per control step", str(env.scene.substeps), "")]
+    for name, value in used.items():
+        rows.append((name, value, f"(the file has {written[name]})" * (value != written[name])))
+    return rows
+
+
+def _options(opt: mujoco.MjOption) -> dict[str, str]:
+    def word(choice: Any) -> str:
+        return choice.name.partition("_")[2].lower()
+
+    choices = {
+        "integrator": mujoco.mjtIntegrator,
+        "solver": mujoco.mjtSolver,
+        "cone": mujoco.mjtCone,
+    }
+    numbers = "impratio", "iterations", "ls_iterations", "tolerance", "noslip_iterations"
+    bits = (bit for name, bit in mujoco.mjtDisableBit.__members__.items() if "DSBL" in name)
+    return {
+        "timestep": f"{opt.timestep:g} s",
+        **{name: word(kind(getattr(opt, name))) for name, kind in choices.items()},
+        **{name: f"{getattr(opt, name):g}" for name in numbers},
+        "disabled": ", ".join(word(bit) for bit in bits if opt.disableflags & bit.value) or "none",
+    }
 
 
 def _joints(env: TaskEnv) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """Training into a run folder, from the start or from its checkpoint."""
 
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import torch
 
 from gaitway.env import DirectEnv, Summary
 from gaitway.errors import InputError
+from gaitway.managers import SceneEnv
 from gaitway.rl import LIBRARIES, Trainer
 from gaitway.rl.grpo import read_reference
 from gaitway.runs.best import BestKeeper
@@ -47,6 +49,8 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
         _check_reference(config)
         check_exportable(env)
         check_judgeable(env, solved_of(config.task))
+        for note in env.scene.robot.notes if isinstance(env, SceneEnv) else ():
+            logging.getLogger("gaitway").warning("%s: %s", env.scene.robot.file.name, note)
         text = config.to_yaml(env)
         run = Run.create(Path(path), LIBRARIES[config.library].packages)
         with run.locked():

@@ -50,7 +50,7 @@ class Biped(Legged):
                 f"above it. Found: {found}"
             )
         self.feet = tuple(model.body(body).name for body in bodies)
-        self.foot_geoms = tuple(model.geom(geom).name for geom in sum(self._geoms, []))
+        self.foot_geoms = tuple(model.geom(geom).name for geom in itertools.chain(*self._geoms))
         self.foot_bodies = self.feet
         legs = []
         for chain, geoms in zip(chains, self._geoms, strict=True):
@@ -89,7 +89,7 @@ class Biped(Legged):
             spread = (sole - sole.mean(0))[:, :2] / (np.ptp(sole, axis=0)[:2] + 1e-9)
             outermost = {(spread @ way).argmax() for way in itertools.product((-1, 1), repeat=2)}
             for index, point in enumerate(sole[sorted(outermost)]):
-                pos = (point + [0, 0, radius] - body.xpos) @ body.xmat.reshape(3, 3)
+                pos = (np.add(point, [0, 0, radius]) - body.xpos) @ body.xmat.reshape(3, 3)
                 corner = self.spec.body(name).add_geom(name=f"{name}_corner{index}_")
                 copy_contact(self.spec.geom(self.file_model.geom(leg.foot).name), corner)
                 corner.type, corner.size, corner.pos = (

@@ -123,9 +123,13 @@ class Legged(Robot, ABC):
                 raise InputError(f"{self.file} has no bodies")
             if self._base_name is None:
                 self._base_name = max(tops, key=lambda name: len(tops[name].find_all("joint")))
-            if self._base_name not in tops:
+            body = self.spec.body(self._base_name)
+            while body and body.parent and body.name not in tops and not body.joints:
+                body = body.parent  # a link that is fixed to the base stands for it
+            if body is None or body.name not in tops:
                 hint = suggest(self._base_name, tops, "such bodies")
                 raise InputError(f'"{self._base_name}" is no child of the world. {hint}')
+            self._base_name = body.name
             self.floor = stand_alone(self.spec, tops[self._base_name])
 
     def _default_qpos(self, keyframe: str | None) -> np.ndarray:

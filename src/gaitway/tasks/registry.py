@@ -22,12 +22,12 @@ class Entry:
 
 _OURS = ("gaitway",)
 _ALL = ("gaitway", "rsl_rl", "rl_games", "sb3", "skrl", "torchrl")
-_BUILT_IN = [
+_TASKS = [
     ("cartpole", "Keep a pole upright by pushing its cart.", _ALL),
     ("cartpole-direct", "The same cart and pole, written by hand in torch.", _ALL),
     ("cartpole-camera", "Keep the pole upright from camera images alone.", _OURS),
     ("cartpole-camera-direct", "The same camera task, as a direct env.", _OURS),
-    ("pendulum-multi-agent", "Two agents balance a double pendulum.", ("gaitway", "skrl")),
+    ("pendulum-multi-agent", "Two agents balance a double pendulum.", _ALL),
     ("ant", "Run forward, as in Gymnasium's Ant-v5.", _OURS),
     ("ant-direct", "The same ant, as a direct env.", _OURS),
     ("humanoid", "Run forward, as in Gymnasium's Humanoid-v5.", _OURS),
@@ -40,17 +40,18 @@ _BUILT_IN = [
     ("reorient-cube", "Turn a cube in a four-fingered hand.", _OURS),
 ]
 # Each is a function in a module of its own name.
-_ENTRIES = {
+BUILT_IN = {
     name: Entry("gaitway.tasks.{0}:{0}".format(name.replace("-", "_")), summary, tuned_for)
-    for name, summary, tuned_for in _BUILT_IN
+    for name, summary, tuned_for in _TASKS
 }
+_ENTRIES = dict(BUILT_IN)
 
 
 def register(name: str) -> Callable[[Factory], Factory]:
     """Let `make(name)` find a function that returns a task, or a `DirectEnv` subclass."""
 
     def add(factory: Factory) -> Factory:
-        if name in _ENTRIES and isinstance(_ENTRIES[name].source, str):
+        if name in BUILT_IN:
             raise InputError(f'"{name}" is the name of a built-in task')
         _ENTRIES[name] = Entry(factory, (factory.__doc__ or "").strip().partition("\n")[0])
         return factory

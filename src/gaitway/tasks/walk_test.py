@@ -77,7 +77,7 @@ class Trials(TaskEnv):
 
 
 def as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
-    """The task's sensors on the whole robot, driven by joint targets, on a plane and undisturbed."""
+    """The task's sensors on the whole robot, on a plane, driven by joint targets alone."""
     assert isinstance(env.robot, Legged)
     task, joints = env.task, tuple(metadata["joints"])
     physics_dt = env.robot.file_model.opt.timestep
