@@ -50,7 +50,7 @@ def measure(task, num_envs, overrides, blocks):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--robot", default=GO1, help="an MJCF file for velocity")
+    parser.add_argument("--robot", default=GO1, help="a robot file for velocity")
     parser.add_argument("--tasks", nargs="+", default=["velocity", "cartpole", "cartpole-direct"])
     parser.add_argument("--num-envs", nargs="+", type=int, default=[1, 64, 1024, 4096])
     args = parser.parse_args()

@@ -14,8 +14,8 @@ HEAD = """\
 
 <!-- Written by `make docs`. -->
 
-Each trains with `gaitway train TASK` and any library. "Tuned for" names those that its defaults were
-tried on, and "Steps" is what they train for. Sizes are those of gaitway's own robots.
+Each trains with `gaitway train TASK` and any library. "Tuned for" names those that its defaults
+were tried on, and "Steps" is what they train for. Sizes are those of gaitway's own robots.
 [Benchmarks](benchmarks.md) has the times.
 
 | Task | What it is | Policy sees | Action | Episode | Steps | Solved by | Tuned for |

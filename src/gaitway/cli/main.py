@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="TASK [PATH=VALUE]",
             help="a name, module:function, file.py:function or config file; then settings",
         )
-        sub.add_argument("--robot", type=Path, metavar="FILE", help="an MJCF file (robot.file)")
+        sub.add_argument("--robot", type=Path, metavar="FILE", help="a URDF or MJCF file (robot.file)")
         sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")
     train.add_argument("--out", type=Path, metavar="RUN", help="default: runs/TASK-DATE-TIME")
     train.add_argument(

@@ -49,8 +49,9 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
         _check_reference(config)
         check_exportable(env)
         check_judgeable(env, solved_of(config.task))
-        for note in env.scene.robot.notes if isinstance(env, SceneEnv) else ():
-            logging.getLogger("gaitway").warning("%s: %s", env.scene.robot.file.name, note)
+        if isinstance(env, SceneEnv):
+            for note in env.scene.robot.notes:
+                logging.getLogger("gaitway").warning("%s: %s", env.scene.robot.file.name, note)
         text = config.to_yaml(env)
         run = Run.create(Path(path), LIBRARIES[config.library].packages)
         with run.locked():

@@ -78,7 +78,7 @@ def load_task(task: str | Path | Declaration | Callable[..., Any], *layers: Laye
         content = read_task_file(file)
         settings = {key: value for key, value in content.settings.items() if key not in _OF_A_RUN}
         return load_task(content.task, Layer(settings, file, content.is_saved), *layers)
-    robots = [file for layer in layers if (file := layer.robot_file())]
+    robots = [robot for layer in layers if (robot := layer.robot_file())]
     declared = _declaration(task, robots[-1] if robots else None)
     for layer in layers:
         declared = layer.onto(declared)

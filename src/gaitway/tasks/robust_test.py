@@ -64,7 +64,7 @@ def _shove(env: TaskEnv, mask: Tensor, *, speed: float) -> None:
 def _stop(task: Task, controller: Controller) -> dict[str, Any]:
     """It walks, is given a zero command and time to stop, and must then keep its place and feet."""
     with Trials(task, controller) as world:
-        command = world.command("velocity").value.clone()
+        command = world.commands["velocity"].value.clone()
         for seconds, share in (WALK_SECONDS, 1), (STOP_SECONDS, 0):
             for _ in range(round(seconds / world.step_dt)):
                 world.follow(share * command)

@@ -9,7 +9,7 @@ from torch import Tensor
 from gaitway.config import at
 from gaitway.env import Mirror
 from gaitway.errors import InputError
-from gaitway.managers import TaskEnv
+from gaitway.managers import Command, TaskEnv
 from gaitway.managers.observations import Meaning
 from gaitway.managers.task import Range
 from gaitway.rows import maybe_any, put
@@ -121,7 +121,7 @@ class terrain_levels:
         if demote > promote:
             raise InputError(f"demote: cannot be above promote, which is {promote}")
         with at("command"):
-            self._command = env.command(command)
+            self._command: Command = env.command(command)
         self._terrain, self._promote, self._demote = _terrain(env), promote, demote
         self._made, self._asked = env.buffer("made"), env.buffer("asked")
         put(self._terrain.level, env.all_rows, self._any_level(env, start))
