@@ -95,8 +95,10 @@ def _on_two_legs(task: Task, robot: Path | str) -> Task:
         actions={"legs": Term(terms.LegTargets, joints=LEGS)},
         rewards=task.rewards
         | {
-            "alive": Reward(5.0, terms.is_alive),
-            "trot": Reward(2.5, terms.trot, lift=0.12),
+            "alive": Reward(3.0, terms.is_alive),
+            "velocity_error": Reward(-3.0, terms.lin_vel_xy_error),
+            "yaw_rate_error": Reward(-1.5, terms.ang_vel_z_error),
+            "trot": Reward(6.0, terms.trot, lift=0.1),
             "height": Reward(-20.0, terms.base_height_l2),
             "wobble": Reward(-0.05, terms.ang_vel_xy_l2),
             "posture": Reward(-0.3, terms.joint_deviation_l2, joints=LEGS),
@@ -106,11 +108,12 @@ def _on_two_legs(task: Task, robot: Path | str) -> Task:
         agent=replace(
             task.agent,
             horizon=16,
-            iterations=600,
+            iterations=700,
             hidden=(192, 96),
-            gamma=0.975,
-            lam=0.8,
+            gamma=0.965,
+            lam=0.7,
             target_kl=0.05,
+            schedule="linear",
             eval_every=None,
         ),
     )

@@ -15,7 +15,7 @@ _NOISE = {"base_ang_vel": 0.15, "projected_gravity": 0.03, "joint_pos": 0.01, "j
 def velocity_robust(robot: Path | str = OWN_ROBOT) -> Task:
     """`velocity`, randomised. Solved when it passes the walk test under each of four hardships."""
     task = velocity(robot)
-    sensed = dict(task.observations["policy"])
+    sensed, trot = dict(task.observations["policy"]), task.rewards["trot"]
     for name, noise in _NOISE.items():
         term = sensed[name] if isinstance(sensed[name], Term) else Term(sensed[name])
         sensed[name] = Observation(term.func, **term.values, noise=noise)
@@ -25,7 +25,7 @@ def velocity_robust(robot: Path | str = OWN_ROBOT) -> Task:
         observations=task.observations | {"policy": sensed},
         rewards=task.rewards
         | {
-            "trot": task.rewards["trot"].replace(rest_with="velocity"),
+            "trot": trot.replace(weight=max(4.0, trot["weight"]), rest_with="velocity"),
             "still": Reward(-0.5, terms.motion_at_rest),
         },
         events=Events(

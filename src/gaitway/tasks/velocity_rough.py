@@ -31,7 +31,7 @@ def velocity_rough(robot: Path | str = OWN_ROBOT) -> Task:
         agent=replace(
             task.agent,
             horizon=16,
-            iterations=max(800, 2 * task.agent.iterations),
+            iterations=max(600, 2 * task.agent.iterations),
             hidden=(192, 96),
             gamma=0.975,
             lam=0.8,
