@@ -269,15 +269,15 @@ def test_a_final_image_is_what_a_twin_that_goes_on_sees(task):
         )
     assert truncated.all()
     assert torch.equal(extras["final_obs"]["policy"], twin["policy"])
-    assert not torch.equal(twin["policy"][..., :3], twin["policy"][..., 3:])
-    assert torch.equal(obs["policy"][..., :3], obs["policy"][..., 3:])
+    assert not torch.equal(twin["policy"][..., :3], twin["policy"][..., -3:])
+    assert torch.equal(obs["policy"][..., :3], obs["policy"][..., -3:])
 
 
 def test_the_direct_task_is_the_declared_one():
     declared, direct = (gaitway.make(f"cartpole-camera{end}", 3) for end in ("", "-direct"))
     for env in declared, direct:
         env.robot.write_joints(env.all_rows, pos=torch.tensor([1.0, 0.1]), vel=0.1)
-    for push in 0.3, -0.5:
+    for push in 0.3, -0.5, 0.1:
         first, second = (env.step(torch.full((3, 1), push)) for env in (declared, direct))
     assert torch.equal(first[0]["policy"], second[0]["policy"])
     assert flat(first[1]) == near(flat(second[1]))

@@ -194,6 +194,11 @@ def test_the_exported_controller_matches_the_policy(exported, library, memory, m
         obs, state = env.step(action)[0], outputs["next_state"]
 
 
+class Large(Spot):
+    def observe(self):
+        return {"policy": torch.zeros(self.num_envs, 100, 100, 1)}
+
+
 class Mirrored(Spot):
     def symmetry(self):
         return Symmetry({"policy": Mirror.of([1] * 160)}, Mirror.of([-1]), 0)
@@ -208,6 +213,7 @@ class Mirrored(Spot):
         ("gaitway", "ppo", Mirrored, {}, "cannot mirror images. Set agent.symmetry=false"),
         ("gaitway", "ppo", Spot, {"cnn": ((4, 4, 4), (4, 3, 1))}, "layer 2 .* only 2 x 2 pixels"),
         ("gaitway", "ppo", Spot, {"cnn": ((4, 0, 1),)}, "cnn: .* from 1 to 1024"),
+        ("gaitway", "ppo", Large, {"cnn": ((1024, 1, 1),)}, "layer 1 makes 10240000 numbers"),
         ("gaitway", "ppo", Spot, {"horizon": 10**8}, r"agent\.num_envs: .* GiB"),
         ("sb3", "sac", Spot, {"sac": Sac(buffer_size=10**9)}, r"agent\.sac\.buffer_size: .* GiB"),
     ],
@@ -226,4 +232,4 @@ def test_a_run_saved_without_a_cnn_setting_stays_flattened(tmp_path):
     run.config_file.write_text(yaml.safe_dump(saved, sort_keys=False))
     torch.save(checkpoint, run.checkpoint_file)
     runs.resume(run, 2)
-    assert run.load_checkpoint()["learner"]["actor"]["network.0.weight"].shape == (4, 16 * 64 * 6)
+    assert run.load_checkpoint()["learner"]["actor"]["network.0.weight"].shape == (4, 16 * 64 * 9)

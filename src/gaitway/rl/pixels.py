@@ -15,7 +15,7 @@ from gaitway.errors import InputError
 from gaitway.rl.layout import Flatten, pick, space_leaves
 
 _SHORTEST_SIDE = 8
-_MOST_BYTES = 2**33
+_MOST_FEATURES, _MOST_BYTES = 2**22, 2**33
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,18 @@ class Image:
     def features(self, layers: Convolutions) -> int:
         """How many numbers the `layers` leave of it."""
         height, width, channels = self.shape
-        for index, (channels, kernel, stride) in enumerate(layers):  # noqa: B007
+        for index, (channels, kernel, stride) in enumerate(layers):
             if kernel > min(height, width):
                 raise InputError(
                     f"agent.cnn: layer {index + 1} has a kernel of {kernel}, and gets only "
                     f"{width} x {height} pixels of an image of {self.shape[1]} x {self.shape[0]}"
                 )
             height, width = ((side - kernel) // stride + 1 for side in (height, width))
+            if height * width * channels > _MOST_FEATURES:
+                raise InputError(
+                    f"agent.cnn: layer {index + 1} makes {height * width * channels} numbers of "
+                    f"one image, and the limit is {_MOST_FEATURES}. Give it a larger stride"
+                )
         return height * width * channels
 
 

@@ -21,11 +21,13 @@ AGENT = Agent(
     cnn=((16, 4, 4), (16, 3, 1)),
     initial_std=0.4,
     minibatches=8,
-    gamma=0.97,
+    gamma=0.98,
     lam=0.9,
-    sac=Sac(buffer_size=20_000),
+    entropy=0.005,
+    target_kl=0.01,
+    sac=Sac(buffer_size=10_000),
 )
-CONTROL_DT, WIDTH, HEIGHT, HISTORY = 0.04, 64, 16, 2
+CONTROL_DT, WIDTH, HEIGHT, HISTORY = 0.04, 64, 16, 3
 VIEW: dict[str, Any] = {"pos": (0.0, -6.0, 1.7), "look_at": (0.0, 0.0, 1.7), "fov": 12.4}
 """From the side. At four times as wide as high, it takes in the whole rail."""
 
