@@ -26,13 +26,14 @@ SOLVED = Term(terms.metric_reaches, metric="distance", least=15.0, episodes=64)
 AGENT = Agent(
     num_envs=256,
     horizon=32,
-    iterations=1000,
+    iterations=1100,
     hidden=(128, 128),
     initial_std=0.2,
     gamma=0.985,
     lam=0.9,
     target_kl=0.04,
     schedule="linear",
+    eval_every=None,
 )
 _AS_THE_FILE = Physics()
 

@@ -25,7 +25,7 @@ _ALL = ("gaitway", "rsl_rl", "rl_games", "sb3", "skrl", "torchrl")
 _TASKS = [
     ("cartpole", "Keep a pole upright by pushing its cart.", _ALL),
     ("cartpole-direct", "The same cart and pole, written by hand in torch.", _ALL),
-    ("cartpole-camera", "Keep the pole upright from camera images alone.", _OURS),
+    ("cartpole-camera", "Keep the pole upright from camera images alone.", _ALL),
     ("cartpole-camera-direct", "The same camera task, as a direct env.", _OURS),
     ("pendulum-multi-agent", "Two agents balance a double pendulum.", _ALL),
     ("ant", "Run forward, as in Gymnasium's Ant-v5.", _OURS),
