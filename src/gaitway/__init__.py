@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gaitway.env import Env as Env
     from gaitway.env import MultiAgentEnv as MultiAgentEnv
     from gaitway.env import PerAgentEnv as PerAgentEnv
+    from gaitway.env import as_env as as_env
     from gaitway.env import check_env as check_env
     from gaitway.errors import ContractError as ContractError
     from gaitway.errors import GaitwayError as GaitwayError
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `gaitway --help` does not wait for torch.
 _EXPORTS = {
     "config": ["Agent", "Term"],
-    "env": ["DirectEnv", "Env", "MultiAgentEnv", "PerAgentEnv", "check_env"],
+    "env": ["DirectEnv", "Env", "MultiAgentEnv", "PerAgentEnv", "as_env", "check_env"],
     "errors": ["ContractError", "GaitwayError", "InputError"],
     "managers": [
         "DirectTask",

@@ -2,8 +2,10 @@
 
 import json
 import re
+import sys
 import time
 from argparse import Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,11 @@ from gaitway.errors import InputError
 from gaitway.runs import Run, RunConfig
 from gaitway.tasks.files import DECLARED
 
+_VERDICTS = {
+    True: "PASSED",
+    False: "NOT PASSED",
+    None: "The task does not say what solves it. solved.least gives a return to reach.",
+}
 _FLAG_PATHS = {
     "robot": "robot.file",
     "num_envs": "agent.num_envs",
@@ -55,7 +62,8 @@ def run_export(args: Namespace) -> None:
 
 
 def run_eval(args: Namespace) -> None:
-    result = runs.evaluate(Run(args.run))
+    with redirect_stdout(sys.stderr):  # some simulators print as they start
+        result = runs.evaluate(Run(args.run))
     print(json.dumps(result) if args.json else _verdict(result))
 
 
@@ -64,7 +72,7 @@ def _finish(run: Run) -> None:
     result = runs.evaluate(run)
     run.write_json(run.eval_file, result)
     print(_verdict(result))
-    if not result["passed"]:
+    if result["passed"] is False:
         more = 2 * run.config().agent.iterations
         print(f"To train for longer: gaitway resume {run.path} --iterations {more}")
 
@@ -73,6 +81,9 @@ def _config_of(args: Namespace) -> RunConfig:
     """The task, then the config file's settings, then the command line's."""
     words = list(args.words)
     name = words.pop(0) if words and not re.match(r"[\w.\-]+=", words[0]) else None
+    if name and args.task:
+        raise InputError(f"the task is given twice, as {name} and as --task {args.task}")
+    name = name or args.task
     overrides: dict[str, Any] = dict(parse_assignments(words))
     for flag, path in _FLAG_PATHS.items():
         value = getattr(args, flag, None)
@@ -94,4 +105,4 @@ def _verdict(result: dict[str, Any]) -> str:
         f"  {name:{width}}  {f'{value:.4g}' if isinstance(value, float) else value}"
         for name, value in figures.items()
     ]
-    return "\n".join([*lines, "PASSED" if result["passed"] else "NOT PASSED"])
+    return "\n".join([*lines, _VERDICTS[result["passed"]]])

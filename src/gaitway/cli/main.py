@@ -37,26 +37,34 @@ def build_parser() -> argparse.ArgumentParser:
             "words",
             nargs="*",
             metavar="TASK [PATH=VALUE]",
-            help="a name, module:function, file.py:function or config file; then settings",
+            help="a name, module:function, file.py:function, config file, or gym:ID, isaaclab:ID, mjlab:ID or maniskill:ID; then settings",
         )
-        sub.add_argument("--robot", type=Path, metavar="FILE", help="a URDF or MJCF file (robot.file)")
+        sub.add_argument(
+            "--robot", type=Path, metavar="FILE", help="a URDF or MJCF file (robot.file)"
+        )
+        sub.add_argument("--task", metavar="TASK", help="the task, as Isaac Lab's users give it")
         sub.add_argument("--config", type=Path, metavar="FILE", help="settings, as YAML or JSON")
     train.add_argument("--out", type=Path, metavar="RUN", help="default: runs/TASK-DATE-TIME")
     train.add_argument(
-        "--library", metavar="L", help="gaitway (default), rsl_rl, rl_games, sb3, skrl or torchrl"
+        "--library",
+        "--rl_library",
+        metavar="L",
+        help="gaitway (default), rsl_rl, rl_games, sb3, skrl or torchrl",
     )
     train.add_argument(
         "--algo",
         metavar="A",
         help="ppo (default); grpo; sac, in other libraries; ippo or mappo, in skrl",
     )
-    train.add_argument("--num-envs", type=int, metavar="N", help="agent.num_envs")
+    train.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     for sub in resume, evaluate, export:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
     for sub in train, resume:
-        sub.add_argument("--iterations", type=int, metavar="N", help="the total to reach")
-        sub.add_argument("--sim-device", metavar="D", help="for the env; default: cpu")
+        sub.add_argument(
+            "--iterations", "--max_iterations", type=int, metavar="N", help="the total to reach"
+        )
+        sub.add_argument("--sim-device", "--device", metavar="D", help="for the env; default: cpu")
         sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
     export.add_argument("--best", action="store_true", help="use the best checkpoint, not the last")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")

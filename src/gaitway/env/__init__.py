@@ -3,6 +3,7 @@
 from gaitway.env.check import check_env
 from gaitway.env.contract import Env, Observations, Step
 from gaitway.env.direct import DirectEnv
+from gaitway.env.foreign import as_env
 from gaitway.env.multi_agent import MultiAgentEnv
 from gaitway.env.per_agent import PerAgentEnv
 from gaitway.env.statistics import Summary
@@ -18,5 +19,6 @@ __all__ = [
     "Step",
     "Summary",
     "Symmetry",
+    "as_env",
     "check_env",
 ]

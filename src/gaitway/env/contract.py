@@ -42,6 +42,9 @@ class Env(ABC):
     single_observation_space: spaces.Dict
     single_action_space: spaces.Space[Any]
     statistics: EpisodeStatistics
+    action_bounds: list[Tensor]
+    """The low and high ends of a Box of actions. Empty for discrete ones."""
+    can_reset_alike: bool = True
     render_mode: str | None = None
     """It is "rgb_array" if `render` gives pictures."""
 
@@ -71,6 +74,18 @@ class Env(ABC):
         """Make each row `i` a copy of row `source[i]`, with the same luck until it resets."""
         raise NotImplementedError(f"{type(self).__name__} cannot copy rows")
 
+    def reset_alike(self, source: Tensor) -> None:
+        """Reset every row, each `i` to the start that row `source[i]` gets."""
+        self.reset()
+        self.copy_rows(source)
+
+    def progress(self) -> dict[str, Tensor]:
+        """What a checkpoint keeps of the env: its whole state, if it can give that."""
+        return self.state_dict()
+
+    def resume(self, progress: dict[str, Tensor]) -> None:
+        self.load_state_dict(progress)
+
     def symmetry(self) -> Symmetry | None:
         """The task's left-right symmetry, if it declares one."""
         return None
@@ -83,7 +98,7 @@ class Env(ABC):
         """Release threads and memory. Closing twice is harmless."""
 
     @property
-    def unwrapped(self) -> "Env":
+    def unwrapped(self) -> Any:
         return self
 
     def __enter__(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 from torch import Tensor
 
 from gaitway.env.contract import Observations, Rows
+from gaitway.env.foreign import as_env
 from gaitway.env.multi_agent import MultiAgentEnv, state_of
 from gaitway.env.tree import tree_map
 from gaitway.errors import InputError
@@ -16,7 +17,8 @@ ByAgent: TypeAlias = dict[str, Tensor]
 class PerAgentEnv:
     """A view with no state of its own. `env` is the single-agent form, and both may be stepped."""
 
-    def __init__(self, env: MultiAgentEnv) -> None:
+    def __init__(self, env: Any) -> None:
+        env = as_env(env)
         if not isinstance(env, MultiAgentEnv):
             raise InputError(f"a {type(env).__name__} is not a MultiAgentEnv")
         self.env, self.num_envs, self.device = env, env.num_envs, env.device

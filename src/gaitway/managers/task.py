@@ -30,6 +30,14 @@ def metric_reaches(
     return {"passed": summary.metrics[metric] >= least}
 
 
+def return_reaches(
+    env: Env, controller: Any, summary: Summary, *, least: float | None = None, episodes: int = 64
+) -> dict[str, Any]:
+    """Solved when the mean return is at least `least`. With null there is no verdict."""
+    passed = None if least is None else summary.mean_return >= least
+    return {"passed": passed, "survived": summary.endings["time_out"] / summary.episodes}
+
+
 _SURVIVES, _AGENT = Term(survives), Agent()
 
 

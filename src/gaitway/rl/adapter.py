@@ -13,6 +13,7 @@ from torch import Tensor
 from gaitway.env import Env, Observations
 from gaitway.env.contract import Rows
 from gaitway.env.devices import find_device
+from gaitway.env.foreign import as_env
 from gaitway.errors import InputError
 from gaitway.rl.layout import ActionLayout
 
@@ -50,6 +51,7 @@ class Link:
         clip_actions: float | None = None,
         needs: Sequence[str] = (),
     ) -> None:
+        env = as_env(env)
         if missing := [name for name in (*_NEEDED, *needs) if not hasattr(env, name)]:
             raise InputError(
                 f"a {type(env).__name__} is not a batched RL env: it has no {', '.join(missing)}"

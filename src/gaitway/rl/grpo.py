@@ -55,6 +55,11 @@ class GRPO(OnPolicy):
             raise InputError(
                 f"agent.grpo.group_size: {settings.group_size} does not divide the {rows} envs"
             )
+        if settings.clone and not self.env.can_reset_alike:
+            raise InputError(
+                "agent.grpo.clone: this simulator cannot give several envs one start. "
+                "Set it to false, to compare episodes that start apart"
+            )
         super().build_networks()
         if settings.reference:
             with at("agent.grpo.reference"):
@@ -77,9 +82,10 @@ class GRPO(OnPolicy):
 
     def collect(self) -> Samples:
         env, agent = self.env, self.agent
-        env.reset()
         if agent.grpo.clone:
-            env.copy_rows(self._leaders)
+            env.reset_alike(self._leaders)
+        else:
+            env.reset()
         self.states["actor"] = self.blank_state(self.actor)
         running = env.statistics.counted  # so the episodes that follow a row's first are left out
 

@@ -9,6 +9,7 @@ import torch
 
 from gaitway.config import Agent, suggest
 from gaitway.env import Env, MultiAgentEnv
+from gaitway.env.foreign import as_env
 from gaitway.errors import InputError
 from gaitway.rl.trainer import Trainer
 
@@ -78,6 +79,7 @@ def make_trainer(
         hint = suggest(algo, chosen.trainers, "algorithms")
         hint = f"These have it: {', '.join(others)}." if others else hint
         raise InputError(f'algo: the library {library} has no "{algo}". {hint}')
+    env = as_env(env)
     if algo in MULTI_AGENT and not isinstance(env, MultiAgentEnv):
         raise InputError(
             f"algo: {algo} trains several agents, and this task has one. "

@@ -11,6 +11,7 @@ import torch
 from gaitway.config import Agent
 from gaitway.env import Env
 from gaitway.env.devices import find_device
+from gaitway.env.foreign import as_env
 from gaitway.errors import GaitwayError
 from gaitway.rl.frame import Frame
 from gaitway.rl.policy import Policy
@@ -31,6 +32,7 @@ class Trainer(ABC):
         device: str | torch.device | None = None,
         seed: int = 0,
     ) -> None:
+        env = as_env(env)
         self.env, self.agent, self.seed = env, agent or Agent(), seed
         self.device = find_device(device or env.device)
         self.frame = Frame.of(env, self.agent.symmetry, self.agent.cnn).on(self.device)

@@ -4,7 +4,8 @@ import math
 
 import torch
 
-from gaitway.env import DirectEnv
+from gaitway.env import Env
+from gaitway.env.tree import tree_map
 from gaitway.rl import Trainer
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import first_episodes, fresh_env
@@ -18,7 +19,7 @@ class BestKeeper:
             run.load_checkpoint(best=True)["score"] if run.best_file.is_file() else -math.inf
         )
 
-    def review(self, trainer: Trainer, env: DirectEnv) -> dict[str, float]:
+    def review(self, trainer: Trainer, env: Env) -> dict[str, float]:
         """Evaluate, if it is time or is the end of a run that has been. Returns figures to log."""
         agent, done = self._config.agent, trainer.iteration
         every = agent.eval_every
@@ -31,14 +32,16 @@ class BestKeeper:
 
             def act() -> torch.Tensor:
                 nonlocal state
-                action, state = policy.step(world.get_observations()["policy"], state)
+                action, state = policy.step(
+                    tree_map(torch.Tensor.cpu, world.get_observations()["policy"]), state
+                )
                 return action
 
             summary = first_episodes(world, act)
         if summary.mean_return > self._score:
             self._score = summary.mean_return
             self._run.save_checkpoint(
-                self._config, trainer.state_dict(), env.state_dict(), self._score
+                self._config, trainer.state_dict(), env.progress(), self._score
             )
         figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
         return {f"eval/{name}": value for name, value in figures.items()}

@@ -7,11 +7,12 @@ from typing import Any
 
 from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten
 from gaitway.config.values import coerce, expand_path
-from gaitway.env import DirectEnv
+from gaitway.env import Env
 from gaitway.errors import InputError
 from gaitway.rl import Trainer, make_trainer
 from gaitway.tasks.files import FORMAT, TaskFile, anchored, is_config_file, read_task_file
 from gaitway.tasks.loading import Declaration, Layer, agent_of, load_task, make
+from gaitway.tasks.sourced import SourceTask
 
 _FREE = (
     "agent.iterations",
@@ -34,7 +35,7 @@ class RunConfig:
     library: str = "gaitway"
     algo: str = "ppo"
     layers: tuple[Layer, ...] | None = field(default=None, compare=False, repr=False)
-    """What made `task` from the task called `name`, to apply again when the robot changes."""
+    """What made `task` from the task called `name`, to apply again when its defaults change."""
 
     @staticmethod
     def of(name: str | None, file: Path | None = None) -> "RunConfig":
@@ -71,18 +72,20 @@ class RunConfig:
                 raise InputError(f"seed: must be from 0 to 2^63 - 1, not {own['seed']}")
         layer = replace(layer, settings=settings)
         layers = None if self.layers is None or layer.is_saved else (*self.layers, layer)
-        is_anew = layers and layer.robot_file()
-        task = load_task(self.name, *layers or ()) if is_anew else layer.onto(self.task)
-        return replace(self, task=task, layers=layers, **own)
+        config = replace(self, layers=layers, **own)
+        if layers and (isinstance(self.task, SourceTask) or layer.robot_file()):
+            learner = {"library": config.library, "algo": config.algo}
+            return replace(config, task=load_task(self.name, *layers, **learner))
+        return replace(config, task=layer.onto(self.task))
 
     @property
     def agent(self) -> Agent:
         return agent_of(self.task)
 
-    def make_env(self) -> DirectEnv:
+    def make_env(self) -> Env:
         return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
 
-    def make_trainer(self, env: DirectEnv, to_restore: bool = False) -> Trainer:
+    def make_trainer(self, env: Env, to_restore: bool = False) -> Trainer:
         agent = self.agent
         if to_restore:  # a checkpoint has the reference policy, whose own file may be gone
             agent = replace(agent, grpo=replace(agent.grpo, reference=None))
@@ -102,7 +105,7 @@ class RunConfig:
             if not path.startswith(_FREE) and not (path.endswith("func") and ".py:" in value)
         }
 
-    def to_yaml(self, env: DirectEnv) -> str:
+    def to_yaml(self, env: Env) -> str:
         own = {name: getattr(self, name) for name in _own_fields()}
         settings = {"format": FORMAT, "task": self.name} | own | describe(self.task)
         return f"# An episode has at most {env.max_episode_length} steps.\n{dump_yaml(settings)}"

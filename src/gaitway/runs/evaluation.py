@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from gaitway.config import Term, at, check_call, suggest
-from gaitway.env import DirectEnv, Summary
+from gaitway.env import Env, Summary
 from gaitway.errors import InputError
 from gaitway.managers.task import metric_reaches
 from gaitway.policy import Controller
@@ -15,11 +15,12 @@ from gaitway.runs.config import RunConfig
 from gaitway.runs.exporting import readings_of
 from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make, solved_of
+from gaitway.tasks.sourced import SourceTask
 
 EPISODES = 64
 
 
-def check_judgeable(env: DirectEnv, solved: Term) -> None:
+def check_judgeable(env: Env, solved: Term) -> None:
     """Refuse before training what would fail only after it."""
     for name in env.statistics.metrics:
         if name in ("passed", "episodes", "return", "length"):
@@ -36,10 +37,11 @@ def check_judgeable(env: DirectEnv, solved: Term) -> None:
             raise InputError(f"episodes: must be a whole number above 0, not {episodes}")
 
 
-def fresh_env(config: RunConfig, purpose: int = 1) -> DirectEnv:
+def fresh_env(config: RunConfig, purpose: int = 1) -> Env:
     """With one row for each episode to judge by, and a seed for each `purpose` but training."""
     episodes = solved_of(config.task).values.get("episodes", EPISODES)
-    return make(config.task, episodes, seed=config.seed + purpose * 1_000_003)
+    device = config.sim_device if isinstance(config.task, SourceTask) else "cpu"
+    return make(config.task, episodes, device, seed=config.seed + purpose * 1_000_003)
 
 
 def evaluate(run: Run) -> dict[str, Any]:
@@ -60,14 +62,16 @@ def evaluate(run: Run) -> dict[str, Any]:
     if not isinstance(verdict, dict) or "passed" not in verdict:
         raise InputError(f'solved: must return a dict with the key "passed", not {verdict!r}')
     figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
-    result: dict[str, Any] = {"passed": bool(verdict.pop("passed")), "episodes": summary.episodes}
+    passed = verdict.pop("passed")
+    result: dict[str, Any] = {"passed": None if passed is None else bool(passed)}
+    result["episodes"] = summary.episodes
     for name, value in (figures | verdict).items():
         value = value.item() if hasattr(value, "item") else value
         result[name] = None if isinstance(value, float) and not math.isfinite(value) else value
     return result
 
 
-def run_episodes(env: DirectEnv, controller: Controller) -> Summary:
+def run_episodes(env: Env, controller: Controller) -> Summary:
     state = controller.initial_state(env.num_envs)
 
     def act() -> torch.Tensor:
@@ -79,7 +83,7 @@ def run_episodes(env: DirectEnv, controller: Controller) -> Summary:
     return first_episodes(env, act)
 
 
-def first_episodes(env: DirectEnv, act: Callable[[], torch.Tensor]) -> Summary:
+def first_episodes(env: Env, act: Callable[[], torch.Tensor]) -> Summary:
     """One episode in every row. Counting each as it ends would favour the short ones."""
     running = env.statistics.counted
     while running.any():

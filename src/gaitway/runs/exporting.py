@@ -3,7 +3,8 @@
 import json
 import logging
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaitway.env import DirectEnv
+from gaitway.env import Env
 from gaitway.env.tree import leaves, tree_map
 from gaitway.errors import InputError
 from gaitway.managers import TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS, TaskController, exported_terms
 from gaitway.policy import FORMAT, METADATA_KEY
 from gaitway.rl import Policy
+from gaitway.runs.config import RunConfig
 from gaitway.runs.folder import Run
+from gaitway.sources.base import SourceEnv
+from gaitway.tasks.loading import make
+from gaitway.tasks.sourced import SourceTask
 
 _OPSET = 18
 _RESERVED = {"state", "action", "next_state", *TARGET_OUTPUTS.values()}
@@ -29,7 +34,7 @@ class DirectController(nn.Module):
 
     target_names: tuple[str, ...] = ()
 
-    def __init__(self, env: DirectEnv, policy: Policy) -> None:
+    def __init__(self, env: Env, policy: Policy) -> None:
         super().__init__()
         self.policy, self._bounds = policy, env.action_bounds
         self._group, self._names = env.get_observations()["policy"], list(readings_of(env))
@@ -48,14 +53,14 @@ class DirectController(nn.Module):
         return {"inputs": inputs} | {name: [] for name in lists}
 
 
-def readings_of(env: DirectEnv) -> dict[str, Tensor]:
+def readings_of(env: Env) -> dict[str, Tensor]:
     """The inputs of the env's exported controller, as they are now."""
     if isinstance(env, TaskEnv):
         return env.observations["policy"].readings()
-    return {name: x.float() for name, x in leaves(env.get_observations()["policy"], "policy")}
+    return {name: x.float().cpu() for name, x in leaves(env.get_observations()["policy"], "policy")}
 
 
-def check_exportable(env: DirectEnv) -> None:
+def check_exportable(env: Env) -> None:
     for name in readings_of(env).keys() & _RESERVED:
         raise InputError(f"observations.policy.{name}: the exported controller uses this name")
     if isinstance(env, TaskEnv):
@@ -64,10 +69,12 @@ def check_exportable(env: DirectEnv) -> None:
 
 def export(run: Run, best: bool = False) -> Path:
     """Write the controller of the run's last checkpoint, or of its `best`."""
-    config = replace(run.config(), sim_device="cpu", rl_device="cpu")
+    config = replace(run.config(), rl_device="cpu")
     checkpoint = run.load_checkpoint(best)
-    # Some learners size their state by the number of envs, so it is training's.
-    with config.make_env() as env, closing(config.make_trainer(env, to_restore=True)) as trainer:
+    with (
+        _env_to_export(config) as env,
+        closing(config.make_trainer(env, to_restore=True)) as trainer,
+    ):
         run.restore(config, trainer, checkpoint)
         content = to_onnx(env, trainer.policy())
     run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced
@@ -75,7 +82,19 @@ def export(run: Run, best: bool = False) -> Path:
     return run.policy_file
 
 
-def to_onnx(env: DirectEnv, policy: Policy) -> bytes:
+@contextmanager
+def _env_to_export(config: RunConfig) -> Iterator[Env]:
+    """On the CPU, with training's number of envs: some learners size their state by it."""
+    if not isinstance(config.task, SourceTask):
+        with replace(config, sim_device="cpu").make_env() as env:
+            yield env
+        return
+    with make(config.task, 1, config.sim_device) as env:
+        assert isinstance(env, SourceEnv)
+        yield env.outline(config.agent.num_envs)
+
+
+def to_onnx(env: Env, policy: Policy) -> bytes:
     """`policy`, with everything that `env` does before and after it. `env` is on the CPU."""
     module: TaskController | DirectController = (
         TaskController(env, policy) if isinstance(env, TaskEnv) else DirectController(env, policy)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from gaitway.env import DirectEnv, Summary
+from gaitway.env import Env, Summary
 from gaitway.errors import InputError
 from gaitway.managers import SceneEnv
 from gaitway.rl import LIBRARIES, Trainer
@@ -48,15 +48,23 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
         config.check_reopens()
         _check_reference(config)
         check_exportable(env)
+        if config.agent.eval_every and getattr(env, "is_exclusive", False):
+            raise InputError(
+                "agent.eval_every: must be null, as Isaac Lab allows one env at a time"
+            )
         check_judgeable(env, solved_of(config.task))
         if isinstance(env, SceneEnv):
             for note in env.scene.robot.notes:
                 logging.getLogger("gaitway").warning("%s: %s", env.scene.robot.file.name, note)
+        if unused := getattr(config.task, "unused", ()):
+            logging.getLogger("gaitway").warning(
+                "These settings of the task's agent config are not used: %s", ", ".join(unused)
+            )
         text = config.to_yaml(env)
         run = Run.create(Path(path), LIBRARIES[config.library].packages)
         with run.locked():
             run.write(run.config_file, text.encode())
-            run.save_checkpoint(config, trainer.state_dict(), env.state_dict())
+            run.save_checkpoint(config, trainer.state_dict(), env.progress())
             _learn(run, config, env, trainer, watch)
     return run
 
@@ -80,7 +88,7 @@ def resume(
     ):
         checkpoint = run.load_checkpoint()
         run.restore(config, trainer, checkpoint)
-        env.load_state_dict(checkpoint["env"])
+        env.resume(checkpoint["env"])
         if iterations is not None and iterations < trainer.iteration:
             raise InputError(
                 f"{run.path} has already had {trainer.iteration} iterations. "
@@ -108,9 +116,7 @@ def _check_reference(config: RunConfig) -> None:
             )
 
 
-def _learn(
-    run: Run, config: RunConfig, env: DirectEnv, trainer: Trainer, watch: Watcher | None
-) -> None:
+def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watcher | None) -> None:
     agent, best = config.agent, BestKeeper(run, config)
     saved_at = reported_at = time.perf_counter()
 
@@ -123,6 +129,8 @@ def _learn(
             figures[f"curriculum/{name}"] = (
                 torch.as_tensor(value, dtype=torch.float32).mean().item()
             )
+        for name, value in getattr(env, "logged", {}).items():
+            figures[f"source/{name}"] = torch.as_tensor(value, dtype=torch.float32).mean().item()
         if evaluated := best.review(trainer, env):
             figures, reported_at = figures | evaluated, time.perf_counter()
         log.write(trainer.iteration, figures)
@@ -130,7 +138,7 @@ def _learn(
             watch(Progress(trainer.iteration, agent.iterations, rate, episodes))
         stopping = bool(signals)  # read once: a signal may come at any moment
         if stopping or trainer.iteration == agent.iterations or now - saved_at > agent.save_seconds:
-            run.save_checkpoint(config, trainer.state_dict(), env.state_dict())
+            run.save_checkpoint(config, trainer.state_dict(), env.progress())
             saved_at = now
         if stopping:
             raise interruption()

@@ -156,7 +156,9 @@ def geoms_named(model: mujoco.MjModel, patterns: Patterns) -> list[int]:
             raise error from None
     data, found = posed(model, model.qpos0), []
     for body in bodies:
-        geoms = [g for g in range(model.ngeom) if model.geom_bodyid[g] == body and collides(model, g)]
+        geoms = [
+            g for g in range(model.ngeom) if model.geom_bodyid[g] == body and collides(model, g)
+        ]
         if not geoms:
             raise InputError(f"the link {model.body(body).name} has no geom that collides")
         knee = data.xpos[model.body_weldid[body]]

@@ -7,6 +7,7 @@ from typing import Any
 from gaitway.config import at, read_config
 from gaitway.config.values import coerce, expand_path
 from gaitway.errors import InputError
+from gaitway.tasks.sourced import full_name, is_sourced
 
 FORMAT = 1
 """Of saved configs and of checkpoints."""
@@ -59,6 +60,8 @@ def check_format(version: Any) -> None:
 
 def anchored(name: str, folder: Path) -> str:
     """`file.py:function` with an absolute path, so that the run opens from any folder."""
+    if is_sourced(name := full_name(name)):
+        return name
     source, _, function = name.rpartition(":")
     if not source.endswith(".py"):
         return name

@@ -1,7 +1,7 @@
 """From a task's name to its declaration, and from that to an env."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -10,12 +10,13 @@ import torch
 
 from gaitway.config import Agent, Term, apply, at, find_function, suggest, validate
 from gaitway.config.values import expand_path
-from gaitway.env import DirectEnv
+from gaitway.env import DirectEnv, Env
 from gaitway.errors import InputError
 from gaitway.managers import DirectTask, Task, TaskEnv
 from gaitway.sim import Robot
 from gaitway.tasks.files import DECLARED, is_config_file, read_task_file
 from gaitway.tasks.registry import entries
+from gaitway.tasks.sourced import SourceTask, bare_task, full_name, is_sourced, suited_task
 
 Declaration: TypeAlias = Task | DirectTask
 
@@ -35,7 +36,10 @@ class Layer:
     def onto(self, node: Node) -> Node:
         with at(str(self.file or ""), separator=": "):
             folder = self.file.parent if self.file else None
-            return apply(node, self.settings, folder, exact=self.is_saved)
+            settings = self.settings
+            if isinstance(node, SourceTask):
+                settings = node.with_env_paths(settings)
+            return apply(node, settings, folder, exact=self.is_saved)
 
     def robot_file(self) -> Path | None:
         """The file that these settings give the robot. A saved config needs no defaults for it."""
@@ -54,11 +58,11 @@ def make(
     device: str | torch.device = "cpu",
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
-) -> DirectEnv:
+) -> Env:
     """An env that is ready to step.
 
     `task` is a name, `module:function`, `file.py:function`, a YAML or JSON file, a task, a function
-    that returns one, or a `DirectEnv` subclass.
+    that returns one, a `DirectEnv` subclass, or another simulator's, as `gym:CartPole-v1`.
     `overrides` change its settings by dotted path.
     """
     declared = load_task(task, Layer(overrides or {}))
@@ -67,22 +71,42 @@ def make(
     return declared.build(num_envs, device, seed)
 
 
-def load_task(task: str | Path | Declaration | Callable[..., Any], *layers: Layer) -> Declaration:
+def load_task(
+    task: str | Path | Declaration | Callable[..., Any],
+    *layers: Layer,
+    library: str = "gaitway",
+    algo: str = "ppo",
+) -> Declaration:
     """The checked declaration of `task`, with `layers` of settings applied in turn.
 
     A function whose `robot` is a path by default is given the file that the layers name, so that
-    its defaults can suit that robot.
+    its defaults can suit that robot. Another simulator's task takes its defaults from the agent
+    config that it has for `library` and `algo`.
     """
     if isinstance(task, Path) or (isinstance(task, str) and is_config_file(task)):
         file = expand_path(task)
         content = read_task_file(file)
         settings = {key: value for key, value in content.settings.items() if key not in _OF_A_RUN}
-        return load_task(content.task, Layer(settings, file, content.is_saved), *layers)
-    robots = [robot for layer in layers if (robot := layer.robot_file())]
-    declared = _declaration(task, robots[-1] if robots else None)
+        return load_task(
+            content.task,
+            Layer(settings, file, content.is_saved),
+            *layers,
+            library=library,
+            algo=algo,
+        )
+    declared: Declaration
+    if isinstance(task, str) and is_sourced(name := full_name(task)):
+        declared = suited_task(name, _layered(bare_task(name), layers), library, algo)
+    else:
+        robots = [robot for layer in layers if (robot := layer.robot_file())]
+        declared = _declaration(task, robots[-1] if robots else None)
+    return _layered(declared, layers)
+
+
+def _layered(node: Node, layers: Iterable[Layer]) -> Node:
     for layer in layers:
-        declared = layer.onto(declared)
-    return declared
+        node = layer.onto(node)
+    return node
 
 
 def _declaration(task: str | Declaration | Callable[..., Any], robot: Path | None) -> Declaration:
@@ -119,6 +143,6 @@ def solved_of(task: Declaration) -> Term:
     return task.solved if isinstance(task, Task) else task["solved"]
 
 
-def with_inferred(task: Declaration, env: DirectEnv) -> Declaration:
+def with_inferred(task: Declaration, env: Env) -> Declaration:
     """`task` with what `env` worked out written in, so that it no longer depends on the rules."""
     return apply(task, getattr(env, "inferred", {}))

@@ -1,6 +1,6 @@
 """The built-in terms. A config file names any of these without a module."""
 
-from gaitway.managers.task import metric_reaches, survives
+from gaitway.managers.task import metric_reaches, return_reaches, survives
 from gaitway.sim import (
     Arm,
     Biped,
@@ -201,6 +201,7 @@ __all__ = [
     "reset_on_terrain",
     "reset_root_state_uniform",
     "reset_with_noise",
+    "return_reaches",
     "scale_commands",
     "sensor_data",
     "survives",

@@ -1,6 +1,7 @@
 """An env as RL Games' `IVecEnv`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,12 @@ from gaitway.rl.adapter import Adapter, Link, check_limit, is_unbounded
 from gaitway.rl.layout import ActionLayout, Flatten
 from gaitway.rows import maybe_any
 
-_KEYS = {"policy": "obs", "critic": "states"}
-
 
 class RlGamesVecEnvWrapper(Adapter, IVecEnv):
     """Gives the `policy` group as "obs" and the `critic` group as "states", on `rl_device`.
 
-    A group that is a dict becomes one vector. RL Games' stock agents bootstrap time-outs from the
+    `obs_groups` lists other groups for the two. Several, or one that is a dict, become one vector or,
+    without `concate_obs_group`, stay a dict. RL Games' stock agents bootstrap time-outs from the
     wrong state: call `use_exact_time_outs` on the runner.
     """
 
@@ -32,18 +32,24 @@ class RlGamesVecEnvWrapper(Adapter, IVecEnv):
         rl_device: str | torch.device | None = None,
         clip_obs: float = math.inf,
         clip_actions: float = math.inf,
+        obs_groups: Mapping[str, Sequence[str]] | None = None,
+        concate_obs_group: bool = True,
     ) -> None:
         self.link = link = Link(env, rl_device, clip_actions)
         self.num_envs, self.device = link.num_envs, link.sim_device
         self._clip = check_limit("clip_obs", clip_obs)
-        self._groups: list[tuple[str, str, Flatten | None]] = []
-        found = {}
-        for group in _KEYS.keys() & link.groups.keys():
-            space = link.groups[group]
-            flatten = None if isinstance(space, spaces.Box) else Flatten(space, group)
-            self._groups.append((group, _KEYS[group], flatten))
-            found[group] = self._clipped(flatten.space if flatten else space)
-        self.observation_space, self.state_space = found["policy"], found.get("critic")
+        usual = {"obs": ["policy"], "states": ["critic"] * ("critic" in link.groups.spaces)}
+        self._groups = {key: list(names) for key, names in (obs_groups or usual).items() if names}
+        for key, names in ({"obs": []} | self._groups).items():
+            if key not in usual or not names or set(names) - set(link.groups):
+                raise InputError(
+                    f'obs_groups: "obs" and "states" must list some of {list(link.groups)}, '
+                    f"unlike {key}: {names}"
+                )
+        self._joins = concate_obs_group
+        self._flatten: dict[str, Flatten] = {}
+        found = {key: self._space_of(key, names) for key, names in self._groups.items()}
+        self.observation_space, self.state_space = found["obs"], found.get("states")
         flat = ActionLayout(link.action_space)
         self.action_space = flat.space
         if flat.choices:
@@ -77,15 +83,32 @@ class RlGamesVecEnvWrapper(Adapter, IVecEnv):
             infos["episode"] = log | self.link.episodes(step)
         return self._observations(step.obs), step.reward, step.ended, infos
 
-    def _observations(self, obs: Observations) -> dict[str, Tensor]:
-        given, clip = {}, self._clip
-        for group, key, flatten in self._groups:
-            values = flatten(obs[group]) if flatten else obs[group]
-            if clip is None or not values.is_floating_point():
-                given[key] = self.link.copy(values)
-            else:
-                given[key] = values.clamp(-clip, clip).to(self.link.device)
-        return given
+    def _space_of(self, key: str, names: list[str]) -> spaces.Space[Any]:
+        parts = spaces.Dict([(name, self.link.groups[name]) for name in names])
+        if not self._joins:
+            if not all(isinstance(part, spaces.Box) for part in parts.values()):
+                raise InputError(f"concate_obs_group: false needs groups that are tensors: {parts}")
+            return spaces.Dict([(name, self._clipped(part)) for name, part in parts.items()])
+        if len(names) == 1 and isinstance(parts[names[0]], spaces.Box):
+            return self._clipped(parts[names[0]])
+        self._flatten[key] = Flatten(parts, "observations")
+        return self._clipped(self._flatten[key].space)
+
+    def _observations(self, obs: Observations) -> dict[str, Any]:
+        if not self._joins:
+            return {
+                key: {name: self._given(obs[name]) for name in names}
+                for key, names in self._groups.items()
+            }
+        return {
+            key: self._given(self._flatten[key](obs) if key in self._flatten else obs[names[0]])
+            for key, names in self._groups.items()
+        }
+
+    def _given(self, values: Tensor) -> Tensor:
+        if self._clip is None or not values.is_floating_point():
+            return self.link.copy(values)
+        return values.clamp(-self._clip, self._clip).to(self.link.device)
 
     def _clipped(self, space: Any) -> spaces.Box:
         if self._clip is None or space.dtype.kind != "f":

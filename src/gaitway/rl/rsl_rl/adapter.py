@@ -25,6 +25,7 @@ class RslRlVecEnvWrapper(Adapter, VecEnv):
 
     def __init__(self, env: Env, clip_actions: float | None = None) -> None:
         self.link = link = Link(env, None, clip_actions, needs=["max_episode_length"])
+        env = link.env
         if link.actions.choices:
             raise InputError(f"RSL-RL has only continuous actions, and not {link.action_space}")
         self.clip_actions, self.num_envs, self.device = clip_actions, link.num_envs, link.device
@@ -47,11 +48,12 @@ class RslRlVecEnvWrapper(Adapter, VecEnv):
 
     @property
     def episode_length_buf(self) -> Tensor:
-        return self.unwrapped.episode_length_buf
+        owner = self.env if hasattr(self.env, "episode_length_buf") else self.unwrapped
+        return owner.episode_length_buf
 
     @episode_length_buf.setter
     def episode_length_buf(self, lengths: Tensor) -> None:
-        self.unwrapped.episode_length_buf.copy_(lengths)
+        self.episode_length_buf.copy_(lengths)
 
     def seed(self, seed: int | None = None) -> int | None:
         """Start every episode anew from `seed`. The next reset does so again."""

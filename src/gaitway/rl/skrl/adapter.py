@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gaitway.env import Env, MultiAgentEnv, Observations, PerAgentEnv
 from gaitway.env.per_agent import ByAgent
+from gaitway.errors import InputError
 from gaitway.rl.adapter import Adapter, Link
 from gaitway.rl.layout import ActionLayout
 
@@ -25,15 +26,24 @@ class SkrlVecEnvWrapper(Adapter, Wrapper):
     A multi-agent env gives a `SkrlMultiAgentWrapper` instead, unless `single_agent` is set.
     """
 
-    def __new__(cls, env: Any, device: _Device = None, *, single_agent: bool = False) -> Any:
-        if isinstance(env, MultiAgentEnv | PerAgentEnv) and not single_agent:
-            return SkrlMultiAgentWrapper(env, device)
+    def __new__(cls, env: Any, *args: Any, single_agent: bool = False, **kwargs: Any) -> Any:
+        if hasattr(getattr(env, "unwrapped", env), "possible_agents") and not single_agent:
+            return SkrlMultiAgentWrapper(env, _device_in(*args, **kwargs))
         return super().__new__(cls)
 
-    def __init__(self, env: Env, device: _Device = None, *, single_agent: bool = False) -> None:
+    def __init__(
+        self,
+        env: Env,
+        device: _Device = None,
+        *,
+        single_agent: bool = False,
+        ml_framework: str = "torch",
+        wrapper: str | None = None,
+    ) -> None:
+        """`ml_framework` and `wrapper` are as Isaac Lab's scripts give them."""
         env = env.env if isinstance(env, PerAgentEnv) else env
-        self.link = Link(env, device)
-        super().__init__(env)
+        self.link = Link(env, _device_in(device, ml_framework=ml_framework))
+        super().__init__(self.link.env)
         self._device = self.link.device
         self._spaces = dict(self.link.groups.items())
         self._states: Tensor | None = None
@@ -138,6 +148,15 @@ class SkrlMultiAgentWrapper(Adapter, MultiAgentEnvWrapper):
 
     def _each(self, shared: Tensor | None, otherwise: Any = None) -> ByAgent:
         return dict.fromkeys(self.possible_agents, otherwise if shared is None else shared)
+
+
+def _device_in(device: _Device = None, ml_framework: str = "torch", wrapper: Any = None) -> _Device:
+    """Isaac Lab's wrapper has the framework in the place of the device."""
+    if device == "torch":
+        return None
+    if not ml_framework.startswith("torch"):
+        raise InputError(f'ml_framework: only "torch" is supported, and not "{ml_framework}"')
+    return device
 
 
 def flat(group: Any) -> Tensor:

@@ -1,0 +1,81 @@
+"""Dotted settings, laid onto a simulator's own config."""
+
+import copy
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+from gaitway.errors import InputError
+
+_OPEN = ("params", "kwargs")  # dicts of keywords, which may be given one that they lack
+
+
+def by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from by_path(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", None if value == "None" else value  # as Hydra's users type it
+
+
+def keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings` with dotted keys made into nested dicts."""
+    nested: dict[str, Any] = {}
+    for path, value in by_path(settings):
+        *parents, last = path.split(".")
+        node = nested
+        for parent in parents:
+            node = node.setdefault(parent, {})
+            if not isinstance(node, dict):
+                raise InputError(f"env.{path}: {parent} is also given a value of its own")
+        node[last] = copy.deepcopy(value)
+    return nested
+
+
+def find(config: Any, path: str) -> tuple[Any, str, Any]:
+    """What holds the setting at `path`, its name there, and its value."""
+    holder, node, names = None, config, path.split(".")
+    for depth, name in enumerate(names):
+        known = node if isinstance(node, dict) else getattr(node, "__dict__", {})
+        is_new = depth == len(names) - 1 > 0 and names[-2] in _OPEN and isinstance(node, dict)
+        if name.startswith("_") or (name not in known and not is_new):
+            public = [key for key in map(str, known) if not key.startswith("_")]
+            near = difflib.get_close_matches(name, public, 1)
+            hint = (
+                f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(public) or 'none'}."
+            )
+            where = ".".join(["env", *names[:depth]])
+            raise InputError(f'{where}: has no setting "{name}". {hint}')
+        holder, node = node, known.get(name)
+    return holder, names[-1], node
+
+
+def lay_onto(config: Any, settings: Mapping[str, Any], decided: Mapping[str, str]) -> None:
+    """Set each path in place. A misspelt one, or a value of another kind, is refused."""
+    for path, value in by_path(settings):
+        if path in decided:
+            raise InputError(f"env.{path}: cannot be given: {decided[path]}")
+        holder, name, old = find(config, path)
+        for kind in bool, Number, str, (list, tuple):
+            if isinstance(old, kind):
+                is_range = kind is Number and isinstance(value, list | tuple)
+                if value is not None and not isinstance(value, kind) and not is_range:
+                    raise InputError(f"env.{path}: is like {old!r}, and cannot be {value!r}")
+                break
+        else:
+            if hasattr(old, "__dict__") and value is not None:
+                raise InputError(f"env.{path}: holds settings, and can only be removed with null")
+        value = tuple(value) if isinstance(old, tuple) and value else copy.deepcopy(value)
+        if not isinstance(holder, dict):
+            setattr(holder, name, value)
+        elif value is None and hasattr(old, "__dict__"):
+            del holder[name]
+        else:
+            holder[name] = value
+
+
+def require_known(id: str, known: Iterable[str], simulator: str) -> None:
+    if id not in (ids := list(known)):
+        near = ", ".join(difflib.get_close_matches(id, ids, 3))
+        raise InputError(f'{simulator} has no task "{id}".' + f" The nearest: {near}." * bool(near))
