@@ -16,8 +16,9 @@ ALLOWED = {
     "managers": {"env", "config", "sim"},
     "terms": {"managers", "env", "config", "sim"},
     "tasks": {"terms", "managers", "env", "config", "sim"},
+    "sources": {"env"},
     "rl": {"env", "config"},
-    "runs": {"rl", "tasks", "managers", "env", "config", "sim"},
+    "runs": {"sources", "rl", "tasks", "managers", "env", "config", "sim"},
 }
 
 

@@ -59,7 +59,9 @@ def write_cartpole(folder, double=False):
     if double:
         parts += [
             _BODY.format(name="pendulum", height=1, mass=1, centre=0.5),
-            _JOINT.format(name="pole_to_pendulum", parent="pole", child="pendulum", height=1, **hinge),
+            _JOINT.format(
+                name="pole_to_pendulum", parent="pole", child="pendulum", height=1, **hinge
+            ),
         ]
     file = Path(folder) / ("pendulum.usda" if double else "cartpole.usda")
     file.write_text(_ROBOT.format(parts="".join(parts)), encoding="utf-8")

@@ -102,7 +102,8 @@ def test_the_final_observation_is_a_twins_and_the_run_is_unchanged(task):
         for step, theirs in zip(ours, play(Alone(), 8, ends), strict=True):
             assert torch.equal(step[0]["policy"], theirs)
         assert ["log" in step[4] for step in ours] == [index in ends for index in range(8)]
-        assert gaitway.check_env(env) == [1, 2, 3, 4, 5]
+        if task != AGENTS:  # whose own rule ends an episode one step before its limit
+            assert gaitway.check_env(env) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("task", [MANAGED, DIRECT])
@@ -145,7 +146,7 @@ def test_every_learner_trains_with_the_tasks_own_config(task, exported):
     with gaitway.make(task, ROWS, overrides=local(task)) as env:
         for library in LIBRARIES:
             config = RunConfig.of(task).changed(local(task, library=library))
-            assert (config.agent.horizon, config.agent.hidden) == (16, (32, 32))
+            assert (config.agent.num_envs, config.agent.hidden) == (4096, (32, 32))
             with closing(make_trainer(env, config.agent, library=library)) as trainer:
                 first = trainer.policy()
                 trainer.train(2)
@@ -239,7 +240,11 @@ def test_a_script_changes_one_import_and_grpo_clones_starts():
     ("task", "overrides", "message"),
     [
         ("Isaac-Cartpol", {}, 'no task "Isaac-Cartpol". The nearest: Isaac-Cartpole'),
-        (MANAGED, {"env.decimaton": 3}, 'env: has no setting "decimaton". Did you mean "decimation"'),
+        (
+            MANAGED,
+            {"env.decimaton": 3},
+            'env: has no setting "decimaton". Did you mean "decimation"',
+        ),
         (MANAGED, {"env.sim.dt": "fast"}, "env.sim.dt: is like"),
         (MANAGED, {"scene.num_envs": 3}, "cannot be given: it is --num-envs"),
         (MANAGED, {"physics": "lava"}, "lava"),

@@ -36,7 +36,11 @@ def test_steps_and_success_are_those_of_maniskills_own_wrapper():
         if terminated:
             break
     summary = env.statistics.pop()
-    assert (summary.episodes, summary.metrics, summary.endings["terminated"]) == (1, {"success": 1}, 1)
+    assert (summary.episodes, summary.metrics, summary.endings["terminated"]) == (
+        1,
+        {"success": 1},
+        1,
+    )
 
 
 def test_success_need_not_end_an_episode_and_starts_can_be_cloned():

@@ -41,7 +41,9 @@ def test_without_noise_the_run_is_that_of_mjlabs_own_resets():
     with closing(bare_env()) as bare:
         theirs = [step[0]["actor"] for step in play(bare, 8, ends)]
         ours = play(gaitway.as_env(bare), 8, ends)
-    assert all(torch.equal(step[0]["policy"], seen) for step, seen in zip(ours, theirs, strict=True))
+    assert all(
+        torch.equal(step[0]["policy"], seen) for step, seen in zip(ours, theirs, strict=True)
+    )
     assert ["log" in step[4] for step in ours] == [index in ends for index in range(8)]
     assert ours[4][4]["log"]["Episode_Termination/time_out"] == 1
 
@@ -74,7 +76,9 @@ def test_the_adapters_and_every_learner_take_a_bare_env():
 
 def test_the_command_trains_resumes_and_reaches_the_config(cli):
     changes = "episode_length_s=0.5", "env.rewards.smooth_reward.weight=0"
-    result = train(cli, f"mjlab:{TASK}", "--library=rsl_rl", "--num-envs=8", "--iterations=1", *changes)
+    result = train(
+        cli, f"mjlab:{TASK}", "--library=rsl_rl", "--num-envs=8", "--iterations=1", *changes
+    )
     assert (result["length"], result["return"]) == (10, 0)
     config = runs.Run("run").config()
     assert (config.agent.hidden, config.agent.entropy) == ((64, 64), 0.01)

@@ -32,12 +32,13 @@ class GymEnv(SourceEnv):
         bare = env.unwrapped
         has_copies = isinstance(bare, SyncVectorEnv | AsyncVectorEnv)
         self.can_reset_alike = has_copies
-        spec, dt = bare.spec, None
-        if has_copies:
-            spec = bare.get_attr("spec")[0]
-            dt = bare.get_attr("dt")[0] if bare.call("has_wrapper_attr", "dt")[0] else None
-        self.max_episode_length = getattr(spec, "max_episode_steps", None) or _NO_LIMIT
-        self.step_dt = float(dt or 1 / (env.metadata.get("render_fps") or 1))
+        limit, dt = getattr(bare.spec, "max_episode_steps", None), None
+        if has_copies:  # `TimeLimit` has the first, and MuJoCo's envs the second
+            limit, dt = (
+                max(bare.get_attr(name)) if all(bare.call("has_wrapper_attr", name)) else None
+                for name in ("_max_episode_steps", "dt")
+            )
+        self.max_episode_length, self.step_dt = limit or _NO_LIMIT, float(dt or 1)
         mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._resets_itself = mode == AutoresetMode.SAME_STEP
         self._draws = np.random.default_rng(seed)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from importlib.metadata import version
+from inspect import signature
 from typing import Any, ClassVar
 
 import torch
@@ -102,8 +103,8 @@ class _RslRl(OutsideTrainer):
 
     def policy(self) -> Policy:
         actor = self.alg.get_policy()
-        # Before version 5.5 it must be told whether to be verbose.
-        network = actor.as_onnx(*[False] * version("rsl-rl-lib").startswith("5.4"))
+        # Up to version 5.5.1 it must be told whether to be verbose.
+        network = actor.as_onnx(*[False] * ("verbose" in signature(actor.as_onnx).parameters))
         if actor.is_recurrent:
             return Policy(self.frame, _Recurrent(network), state_size_of(network.rnn))
         if layout := self.frame.with_images.get("policy"):

@@ -24,6 +24,8 @@ from gaitway.sources.managed import ManagedEnv
 
 class IsaacEnv(ManagedEnv):
     is_exclusive = True
+    given: Any
+    """What was wrapped. A converted env closes the one inside it when it is dropped."""
     on_close: Callable[[], None] | None = None
 
     def __init__(
@@ -36,7 +38,9 @@ class IsaacEnv(ManagedEnv):
         super().__init__(env)
         self._bare = bare = self.unwrapped
         bare.cfg.compute_final_obs = False
-        theirs, actions = self.spaces()
+        actions = self.prepare()
+        with torch.inference_mode():  # looked at, since Isaac Lab declares every group as floats
+            theirs = space_of(self.restart(None, None)).spaces
         self.open(
             theirs,
             actions,
@@ -46,11 +50,9 @@ class IsaacEnv(ManagedEnv):
             lengths=bare.episode_length_buf,
         )
 
-    def spaces(self) -> tuple[dict[str, Any], Any]:
-        """From a first observation, since Isaac Lab declares every group a Box of floats."""
-        with torch.inference_mode():
-            first = self.restart(None, None)
-        return space_of(first).spaces, self._bare.single_action_space
+    def prepare(self) -> Any:
+        """Get ready for a first reset. Returns the action space."""
+        return self._bare.single_action_space
 
     @abstractmethod
     def capture(self) -> Observations:
@@ -173,7 +175,7 @@ class DirectTaskEnv(IsaacEnv):
 class AgentsEnv(IsaacEnv):
     """In the single-agent form of a `MultiAgentEnv`: side by side, with the state as `critic`."""
 
-    def spaces(self) -> tuple[dict[str, Any], Any]:
+    def prepare(self) -> Any:
         bare = self._bare
         self.possible_agents = agents = list(bare.possible_agents)
         seen, given = (
@@ -185,7 +187,7 @@ class AgentsEnv(IsaacEnv):
                 raise InputError(f"observations.{agent}: must be one tensor, not {space}")
         self.observation_layout = Parts("observations", seen)
         self.action_layout = Parts("actions", given)
-        return super().spaces()[0], joint_space(given)
+        return joint_space(given)
 
     def _joined(self, by_agent: dict[str, Tensor]) -> Observations:
         joint = self.observation_layout.join(by_agent, self.num_envs, self.device).float()
@@ -225,13 +227,16 @@ def wrap(env: Any, seed: int | None = None, **settings: Any) -> IsaacEnv:
         "DirectMARLEnv": AgentsEnv,
         "DirectRLEnv": DirectTaskEnv,
     }
-    if hasattr(env.unwrapped, "_state_as_observation"):  # from `multi_agent_to_single_agent`
-        env = _unconverted(env.unwrapped, settings)
-    for kind in type(env.unwrapped).__mro__:
+    given, bare = env, getattr(env, "unwrapped", env)
+    if hasattr(bare, "_state_as_observation"):  # from `multi_agent_to_single_agent`
+        env = bare = _unconverted(bare, settings)
+    for kind in type(bare).__mro__:
         if kind.__name__ in kinds:
-            return kinds[kind.__name__](env, seed, **settings)
+            wrapped = kinds[kind.__name__](env, seed, **settings)
+            wrapped.given = given
+            return wrapped
     raise InputError(
-        f"a {type(env.unwrapped).__name__} is no RL env: it has no rewards or episodes. "
+        f"a {type(bare).__name__} is no RL env: it has no rewards or episodes. "
         "Use a ManagerBasedRLEnv, a DirectRLEnv or a DirectMARLEnv"
     )
 

@@ -28,12 +28,11 @@ class WarpDirectEnv(IsaacEnv):
     The task's `_get_observations` must write nothing but the observation.
     """
 
-    def spaces(self) -> tuple[dict[str, Any], Any]:
-        found = super().spaces()
+    def prepare(self) -> Any:
         self._final = self._bare.torch_obs_buf.clone()
         self._copy = [warp.from_torch(x) for x in (self._final, self._bare.torch_obs_buf)]
         self._bare._graph_cache.invalidate()  # one recorded before now would capture nothing
-        return found
+        return super().prepare()
 
     def capture(self) -> Observations:
         self._bare._get_observations()
