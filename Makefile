@@ -3,21 +3,34 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 OLDER_RSL_RL := $(VENV)/rsl-rl-5.4.2 $(VENV)/rsl-rl-5.5.2
+ENVPOOL := $(VENV)/envpool-1.2.5
 
-.PHONY: walk test format docs bench
+# The simulators cannot share an environment. Isaac Lab needs Python 3.12.
+SIMULATORS := isaaclab mjlab maniskill
+PYTHON_3_12 ?= python3.12
+
+.PHONY: walk test test-simulators $(SIMULATORS) format docs bench
 
 # make walk ROBOT=path/to/robot.xml trains another robot.
 walk: $(VENV)/.installed
 	$(BIN)/gaitway train velocity $(if $(ROBOT),--robot "$(ROBOT)")
 
-test: $(VENV)/.installed-dev $(OLDER_RSL_RL)
+test: $(VENV)/.installed-dev $(OLDER_RSL_RL) $(ENVPOOL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	PYTHONPATH=$(ENVPOOL) $(BIN)/pytest
 	for folder in $(OLDER_RSL_RL); do \
 		PYTHONPATH=$$folder $(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
 	done
+
+test-simulators: $(SIMULATORS:%=test-%)
+
+test-%: $(VENV)/%/.installed
+	$(VENV)/$*/bin/python -m pytest tests/simulators/test_$*.py
+
+# make isaaclab, make mjlab and make maniskill each give a `gaitway` in $(VENV)/NAME/bin.
+$(SIMULATORS): %: $(VENV)/%/.installed
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .
@@ -26,9 +39,10 @@ format: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/catalog.py
 
-bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0
+bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0 isaaclab
 	$(BIN)/python benchmarks/stepping.py
 	$(BIN)/python benchmarks/adapters.py --isaac-lab $(VENV)/isaaclab-3.0.0
+	$(VENV)/isaaclab/bin/python benchmarks/isaac_lab.py
 	$(BIN)/python benchmarks/kinematics.py
 	$(BIN)/python benchmarks/training.py
 
@@ -45,6 +59,25 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/rsl-rl-%: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ rsl-rl-lib==$*
+
+# Apart, because it asks for an older package of robot files than the tests use.
+$(VENV)/envpool-%: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ envpool==$* envpool-assets==0.3.0
+
+# With uv, since pip takes many minutes over its 200 packages.
+$(VENV)/isaaclab/.installed: pyproject.toml | $(BIN)/python
+	$(PYTHON_3_12) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python \
+		isaaclab==3.0.0 hypothesis pytest --editable ".[all]"
+	touch $@
+
+$(VENV)/mjlab/.installed: WANTED := mjlab==1.6.1 --editable ".[all]"
+$(VENV)/maniskill/.installed: WANTED := mani-skill==3.0.1 --editable .
+$(VENV)/mjlab/.installed $(VENV)/maniskill/.installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile torch==2.13.0 hypothesis pytest $(WANTED)
+	touch $@
 
 # Only its adapters are used, to compare with.
 $(VENV)/isaaclab-%: | $(BIN)/python

@@ -112,3 +112,12 @@ def test_show_says_whether_a_robot_stands_and_what_physics_was_overridden(file, 
 def test_what_is_no_biped_is_refused(file):
     with pytest.raises(InputError, match=r"feet: a biped has 2 feet.*Found: left_foot"):
         Biped(file=file, feet="left_foot")
+
+
+def test_weak_knees_and_backward_feet_are_pointed_out(file, cli):
+    assert (
+        "stands           no" in cli("show", "velocity", "--robot", file, "robot.effort_limit=3")[1]
+    )
+    assert Biped(file=file).notes == []
+    file.write_text(file.read_text().replace('pos="0 0 -0.04"', 'pos="-0.05 0 -0.04"'))
+    assert "walk backwards" in Biped(file=file).notes[0]

@@ -1,17 +1,21 @@
 """Every built-in task keeps the contract, and reaches every library whole."""
 
 import math
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import gaitway
+from gaitway.rl import LIBRARIES
 from gaitway.rl.rl_games import RlGamesVecEnvWrapper
 from gaitway.rl.rsl_rl import RslRlVecEnvWrapper
 from gaitway.rl.sb3 import Sb3VecEnvWrapper
 from gaitway.rl.skrl import SkrlVecEnvWrapper
 from gaitway.rl.torchrl import TorchRLWrapper
+from gaitway.runs import RunConfig
 from gaitway.tasks.registry import BUILT_IN
 
 ROWS, LIMIT = 3, 3
@@ -54,7 +58,7 @@ def through_sb3(env, actions):
 
 
 def through_skrl(env, actions):
-    adapter = SkrlVecEnvWrapper(env)
+    adapter = SkrlVecEnvWrapper(env, single_agent=True)
     adapter.reset()
     for obs, reward, _, truncated, infos in map(adapter.step, actions):
         yield obs, infos["final_observations"], reward, truncated
@@ -95,3 +99,24 @@ def test_a_task_keeps_the_contract_through_every_adapter(task):
                 fresh, final, *_ = steps[LIMIT - 1]
                 np.testing.assert_array_equal(final, table(unended), through.__name__)
                 assert (fresh != final).any(1).all()
+
+
+@pytest.mark.parametrize("task", BUILT_IN)
+def test_every_library_takes_a_tasks_defaults(task):
+    with gaitway.make(task, 8) as env:
+        for library in LIBRARIES:
+            config = RunConfig.of(task).changed({"library": library})
+            with closing(config.make_trainer(env)) as trainer:
+                seen = env.get_observations()["policy"]
+                assert trainer.policy()(seen).shape == env.action.shape
+
+
+def test_a_schedule_gives_way_only_if_it_is_the_tasks():
+    ours = RunConfig.of("ant")
+    theirs = ours.changed({"library": "skrl"})
+    assert (ours.agent.schedule, theirs.agent.schedule) == ("linear", "constant")
+    assert theirs.changed({"library": "gaitway"}) == ours
+    given = ours.changed({"agent.schedule": "linear"}).changed({"library": "skrl"})
+    assert given.agent.schedule == "linear"
+    edited = replace(ours, task=replace(ours.task, episode_seconds=3.0))
+    assert edited.changed({"library": "sb3"}).task.episode_seconds == 3

@@ -2,6 +2,7 @@
 
 import math
 
+import mujoco
 import pytest
 import torch
 from samples import flat, idle, near
@@ -9,6 +10,7 @@ from samples import flat, idle, near
 import gaitway
 from gaitway import InputError, terms
 from gaitway.sim.rotations import turn_about_z
+from gaitway.tasks.velocity import OWN_ROBOT
 
 
 def rough(num_envs=2, **terrain):
@@ -112,3 +114,37 @@ def test_the_curriculum_follows_each_episode_and_is_saved():
 def test_a_bad_terrain_is_named(terrain, message):
     with pytest.raises(InputError, match=f"objects.terrain.*{message}"):
         rough(**terrain)
+
+
+def test_feet_that_touch_the_floor_through_pairs_touch_the_terrain_with_the_friction_drawn(
+    tmp_path,
+):
+    spec = mujoco.MjSpec.from_file(str(OWN_ROBOT))
+    spec.worldbody.add_geom(name="ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    for geom in spec.geoms:
+        geom.contype = geom.conaffinity = 0
+        if geom.name.endswith("_foot"):
+            spec.add_pair(geomname1=geom.name, geomname2="ground", condim=3)
+    (tmp_path / "paired.xml").write_text(spec.to_xml())
+    overrides = {"robot.file": tmp_path / "paired.xml", "robot.simplify": False}
+    overrides |= {"objects.terrain": {"kinds": ["stairs"], "levels": 1, "step_height": 0.1}}
+    overrides |= {"events.startup.ice": {"func": "randomize_friction", "friction": (0.1, 0.1)}}
+    env = gaitway.make("velocity-rough", 1, overrides=overrides)
+    put_base(env, 2.0, 2.0, 0.5 + env.robot.default_height)
+    for _ in range(25):
+        env.step(idle(env))
+    assert flat(env.robot.foot_clearance()) == near([0] * 4, 0.01)
+    env.robot.write_base(env.all_rows, lin_vel_w=torch.tensor([1.0, 0, 0]))
+    for _ in range(10):
+        env.step(idle(env))
+    frictions = env.scene.backend.parameter("pair_friction")[0, :, :2]
+    assert flat(frictions) == near([0.1] * 2 * 4 * 6)
+    assert env.robot.base_lin_vel_w[0, 0] > 0.5  # it slides on
+
+
+@pytest.mark.parametrize(
+    ("task", "setting"), [("velocity-rough", "step_height=0"), ("velocity-robust", "latency=20")]
+)
+def test_a_bad_verdict_is_refused_before_training(cli, task, setting):
+    code, _, errors = cli("train", task, f"solved.{setting}", "--num-envs=4")
+    assert (code, f"solved.{setting.partition('=')[0]}: must be" in errors) == (2, True)

@@ -574,3 +574,17 @@ def test_an_arm_with_a_bare_flange_rests_with_it_down_and_its_elbow_up(urdfs, fi
     pos, rotation = env.robot.frame_pose(flange)
     assert flat(rotation[0, :, 2]) == near([0, 0, -1], 1e-3)
     assert env.robot.frame_pose(elbow)[0][0, 2] > pos[0, 2]
+
+
+def test_a_range_may_be_open_at_one_end(tmp_path):
+    (tmp_path / "open.urdf").write_text(
+        '<robot name="r"><link name="a"/><link name="b"/><joint name="j" type="prismatic">'
+        '<parent link="a"/><child link="b"/><limit lower="0" upper="inf"/></joint></robot>'
+    )
+    assert Robot(file=tmp_path / "open.urdf").joint_range.tolist() == [[0, 1e6]]
+
+
+def test_a_binary_file_is_named(tmp_path):
+    (tmp_path / "mesh.stl").write_bytes(bytes(84))
+    with pytest.raises(InputError, match=r"mesh\.stl.*cannot be read as XML"):
+        Robot(file=tmp_path / "mesh.stl")

@@ -136,9 +136,9 @@ def test_an_end_that_was_not_captured_is_an_error_and_a_finite_horizon_terminate
 def test_an_env_without_rewards_is_refused():
     from isaaclab.envs import ManagerBasedEnv
 
-    with closing(ManagerBasedEnv(config_of(MANAGED))) as bare:
-        with pytest.raises(InputError, match="ManagerBasedEnv is no RL env"):
-            gaitway.as_env(bare)
+    bare = ManagerBasedEnv(config_of(MANAGED))
+    with closing(bare), pytest.raises(InputError, match="ManagerBasedEnv is no RL env"):
+        gaitway.as_env(bare)
 
 
 @pytest.mark.parametrize("task", [MANAGED, DIRECT])

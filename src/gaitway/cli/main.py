@@ -37,7 +37,8 @@ def build_parser() -> argparse.ArgumentParser:
             "words",
             nargs="*",
             metavar="TASK [PATH=VALUE]",
-            help="a name, module:function, file.py:function, config file, or gym:ID, isaaclab:ID, mjlab:ID or maniskill:ID; then settings",
+            help="a name, module:function, file.py:function, config file, or another simulator's "
+            "task as gym:ID, isaaclab:ID, mjlab:ID or maniskill:ID; then settings",
         )
         sub.add_argument(
             "--robot", type=Path, metavar="FILE", help="a URDF or MJCF file (robot.file)"

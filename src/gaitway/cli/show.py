@@ -12,7 +12,7 @@ from gaitway.managers import TaskEnv
 from gaitway.runs import RunConfig
 from gaitway.sim import Legged
 from gaitway.tasks.loading import make, with_inferred
-from gaitway.tasks.stand_test import stand_test
+from gaitway.tasks.stand_test import SECONDS, stand_test
 
 
 def describe_task(config: RunConfig) -> str:
@@ -42,18 +42,20 @@ def _robot(env: TaskEnv) -> list[tuple[str, str]]:
             ("feet", f"{', '.join(robot.feet)} ({', '.join(robot.sides)})"),
             ("standing height", f"{robot.height:.3f} m"),
             ("symmetric", "yes" if robot.mirror else "no"),
-            ("stands", _standing(env, balances=len(robot.legs) > 2)),
+            ("stands", _standing(env)),
         ]
     return rows + [("note", note) for note in robot.notes]
 
 
-def _standing(env: TaskEnv, balances: bool) -> str:
+def _standing(env: TaskEnv) -> str:
     found = stand_test(env)
     if found.diverged:
         return "no: with the file's own time step and solver, the physics diverges"
-    verdict = "no" if not found.stands else "yes" if balances else "yes, once a policy balances it"
+    verdict = (
+        "no" if not found.stands else "yes" if found.legs > 2 else "yes, once a policy balances it"
+    )
     return (
-        f"{verdict}: after {found.seconds:g} s it has sunk by {found.sag:.0%} and tilts by "
+        f"{verdict}: after {SECONDS[found.legs]:g} s it has sunk by {found.sag:.0%} and tilts by "
         f"{math.degrees(found.tilt):.0f} degrees, with {found.joint} at {found.effort:.0%} of its "
         "effort limit"
     )

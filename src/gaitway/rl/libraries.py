@@ -61,6 +61,11 @@ MULTI_AGENT = ("ippo", "mappo")
 """The algorithms that train each agent of a `MultiAgentEnv` apart, and no other env."""
 
 
+def has_schedule(library: str, algo: str) -> bool:
+    """Whether the learner follows `agent.schedule`. The others set their own rates."""
+    return library == "gaitway" or (library in ("sb3", "torchrl") and algo == "ppo")
+
+
 def make_trainer(
     env: Env,
     agent: Agent | None = None,

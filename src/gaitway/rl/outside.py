@@ -18,6 +18,7 @@ from gaitway.env.tree import tree_map
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import snapshot
 from gaitway.rl.adapter import is_unbounded
+from gaitway.rl.libraries import has_schedule
 from gaitway.rl.trainer import Trainer
 from gaitway.rl.view import FlatView
 
@@ -30,7 +31,6 @@ class OutsideTrainer(Trainer):
     title: ClassVar[str]
     is_sac: ClassVar[bool] = False
     has_memory: ClassVar[bool] = False
-    has_schedule: ClassVar[bool] = False
     decided: ClassVar[dict[str, str]] = {}
     """Native settings that are not the user's to give, each with the reason."""
     saved: dict[str, str]
@@ -57,8 +57,13 @@ class OutsideTrainer(Trainer):
         name, actions = f"{self.title}'s {'SAC' if self.is_sac else 'PPO'}", self.frame.actions
         if self.agent.memory and not self.has_memory:
             raise InputError(f'agent.memory: {name} cannot train a "{self.agent.memory}" here')
-        if self.agent.schedule != "constant" and not self.has_schedule:
-            raise InputError(f"agent.schedule: {name} sets its own rate. Use agent.{self.library}")
+        if self.agent.schedule != "constant" and not has_schedule(
+            self.library, "sac" if self.is_sac else "ppo"
+        ):
+            raise InputError(
+                f"agent.schedule: {name} sets its own rate. Make this constant, and see "
+                f"agent.{self.library}"
+            )
         if self.is_sac and (actions.choices or is_unbounded(actions.space)):
             raise InputError(
                 f"{name} squashes its actions into a Box's bounds, and the action space is "

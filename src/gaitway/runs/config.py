@@ -10,6 +10,7 @@ from gaitway.config.values import coerce, expand_path
 from gaitway.env import Env
 from gaitway.errors import InputError
 from gaitway.rl import Trainer, make_trainer
+from gaitway.rl.libraries import has_schedule
 from gaitway.tasks.files import FORMAT, TaskFile, anchored, is_config_file, read_task_file
 from gaitway.tasks.loading import Declaration, Layer, agent_of, load_task, make
 from gaitway.tasks.sourced import SourceTask
@@ -34,8 +35,11 @@ class RunConfig:
     """By default, the simulation's."""
     library: str = "gaitway"
     algo: str = "ppo"
-    layers: tuple[Layer, ...] | None = field(default=None, compare=False, repr=False)
-    """What made `task` from the task called `name`, to apply again when its defaults change."""
+    origin: tuple[Declaration, tuple[Layer, ...]] | None = field(
+        default=None, compare=False, repr=False
+    )
+    """A task, and the layers that made it from `name`. While it is `task`, they are applied anew
+    whenever the robot or the learner changes, since the defaults depend on those."""
 
     @staticmethod
     def of(name: str | None, file: Path | None = None) -> "RunConfig":
@@ -50,7 +54,8 @@ class RunConfig:
         if file is None:
             if name is None:
                 raise InputError("name a task, as an argument or as `task` in a config file")
-            return RunConfig(name, load_task(name), layers=())
+            task = load_task(name)
+            return RunConfig(name, task, origin=(task, ()))
         content = read_task_file(file, name)
         return RunConfig.of(content.task)._with_file(file, content)
 
@@ -70,13 +75,19 @@ class RunConfig:
                         own[name] = coerce(settings.pop(name), kind)
             if not 0 <= own.get("seed", 0) < 2**63:
                 raise InputError(f"seed: must be from 0 to 2^63 - 1, not {own['seed']}")
-        layer = replace(layer, settings=settings)
-        layers = None if self.layers is None or layer.is_saved else (*self.layers, layer)
-        config = replace(self, layers=layers, **own)
-        if layers and (isinstance(self.task, SourceTask) or layer.robot_file()):
-            learner = {"library": config.library, "algo": config.algo}
-            return replace(config, task=load_task(self.name, *layers, **learner))
-        return replace(config, task=layer.onto(self.task))
+        layer, config = replace(layer, settings=settings), replace(self, **own)
+        if layer.is_saved or self.origin is None or self.origin[0] is not self.task:
+            return replace(config, task=layer.onto(self.task), origin=None)
+        layers, library, algo = (*self.origin[1], layer), config.library, config.algo
+        is_other = (library, algo) != (self.library, self.algo)
+        if is_other or isinstance(self.task, SourceTask) or layer.robot_file():
+            defaults = (
+                [] if has_schedule(library, algo) else [Layer({"agent.schedule": "constant"})]
+            )
+            task = load_task(self.name, *defaults, *layers, library=library, algo=algo)
+        else:
+            task = layer.onto(self.task)
+        return replace(config, task=task, origin=(task, layers))
 
     @property
     def agent(self) -> Agent:

@@ -52,11 +52,19 @@ class Biped(Legged):
         self.feet = tuple(model.body(body).name for body in bodies)
         self.foot_geoms = tuple(model.geom(geom).name for geom in itertools.chain(*self._geoms))
         self.foot_bodies = self.feet
-        legs = []
+        legs: list[Leg] = []
         for chain, geoms in zip(chains, self._geoms, strict=True):
             foot = min(geoms, key=lambda geom: lowest_point(data, geom))
             sole, body = _sole(data, geoms), model.geom_bodyid[foot]
             centre = (sole.min(0) + sole.max(0)) / 2
+            if (
+                not legs
+                and centre[0] < data.xanchor[chain[-1], 0] - 0.1 * np.ptp(sole[:, 0]) - 1e-3
+            ):
+                self.notes.append(
+                    "The soles reach farther behind the ankles than ahead. If the robot faces -x, "
+                    "it will learn to walk backwards: turn it so that its base's x points forward."
+                )
             tip = (centre - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
             legs.append(Leg(chain, chain, foot, tip, 0.0))
         return legs

@@ -28,6 +28,7 @@ _CELLS = round(TILE / _CELL)
 _TOP = 0.5  # half the side of the platform on a flight of stairs or a hill
 _NEAR, _AROUND = 4, 10  # in cells
 _MOST_TILES = 400
+_PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap")
 
 
 class Terrain(SceneObject):
@@ -62,13 +63,18 @@ class Terrain(SceneObject):
         for setting, size in (sizes | {"tread": tread, "steps": steps}).items():
             if not 0 < size < math.inf:
                 raise InputError(f"{setting}: must be above 0 and finite, not {size}")
-        tread = max(1, round(tread / _CELL)) * _CELL
+        tread = max(1, round(min(tread, TILE) / _CELL)) * _CELL
         if _TOP + (steps - 1) * tread >= TILE / 2:
             raise InputError(f"steps: {steps} with a tread of {tread:g} m do not fit on a tile")
         if seed < 0:
             raise InputError("seed: cannot be negative")
         super().__init__(robot, name, (0.0, 0.0, 0.0), free=False)
         robot.terrain, self._floor = self, robot.spec.geom(robot.floor)
+        self._pairs = [
+            (pair.geomname2 if pair.geomname1 == robot.floor else pair.geomname1, pair)
+            for pair in robot.spec.pairs
+            if robot.floor in (pair.geomname1, pair.geomname2)
+        ]
         self.levels, self.columns = levels, len(kinds)
         self.foot_of_stairs = _TOP + (steps - 1) * tread
         """From a tile's centre to its lowest step."""
@@ -97,6 +103,10 @@ class Terrain(SceneObject):
         for setting, value in settings.items():
             setattr(geom, setting, value)
         self._robot.watched.add(geom.name)
+        for other, pair in self._pairs:
+            twin = self._robot.spec.add_pair(geomname1=other, geomname2=geom.name)
+            for setting in _PAIR_SETTINGS:
+                setattr(twin, setting, getattr(pair, setting))
 
     def _add_stairs(
         self, centre: tuple[float, float], steps: int, height: float, tread: float

@@ -179,7 +179,7 @@ class SourceEnv(Env):
         return {"steps": torch.tensor(self._steps)}
 
     def resume(self, progress: dict[str, Tensor]) -> None:
-        """The episodes under way are lost. New ones start, and not those that the run began with."""
+        """The episodes under way are lost. New ones start, other than the run's first."""
         self._steps = int(progress["steps"])
         self.reset((self._seed + self._steps) % 2**31)
 

@@ -70,12 +70,12 @@ class GymEnv(SourceEnv):
     def advance(self, action: Tensor) -> Advance:
         obs, reward, terminated, truncated, info = self.inner.step(action.numpy().copy())
         final = _tensors(obs)
-        flags = [torch.as_tensor(flag, dtype=torch.bool) for flag in (terminated, truncated)]
+        terminated, truncated = (torch.as_tensor(x).bool() for x in (terminated, truncated))
         if self._resets_itself:
-            self._first, self._ended = final, flags[0] | flags[1]
+            self._first, self._ended = final, terminated | truncated
             if self._ended.any():
                 final = self._with_finals(tree_map(Tensor.clone, final), info)
-        return Advance(final, torch.as_tensor(reward), *flags)
+        return Advance(final, torch.as_tensor(reward), terminated, truncated)
 
     def _with_finals(self, seen: Observations, info: Mapping[str, Any]) -> Observations:
         for row in self._ended.nonzero()[:, 0].tolist():
@@ -118,8 +118,8 @@ class PoolEnv(SourceEnv):
 
     def advance(self, action: Tensor) -> Advance:
         obs, *outcome, _ = self.inner.step(action.numpy())
-        self._last = _tensors(obs)
-        return Advance(self._last, *map(torch.as_tensor, outcome))
+        self._last, (reward, terminated, truncated) = _tensors(obs), map(torch.as_tensor, outcome)
+        return Advance(self._last, reward, terminated, truncated)
 
     def restart(self, mask: Tensor | None, seed: int | None) -> Observations:
         if mask is None:

@@ -95,14 +95,16 @@ _NATIVE = {
     "algorithm.value_loss_coef algorithm.use_clipped_value_loss algorithm.optimizer "
     "algorithm.normalize_advantage_per_mini_batch",
     "torchrl": "",
-    "rl_games": "config.critic_coef config.clip_value config.bounds_loss_coef config.truncate_grads "
-    "config.normalize_advantage config.normalize_value config.reward_shaper.scale_value",
+    "rl_games": "config.critic_coef config.clip_value config.bounds_loss_coef "
+    "config.truncate_grads config.normalize_advantage config.normalize_value "
+    "config.reward_shaper.scale_value",
     "sb3": "vf_coef clip_range_vf target_kl learning_rate clip_range policy_kwargs.ortho_init",
     "skrl": "agent.value_loss_scale agent.value_clip agent.rewards_shaper_scale",
 }
 _OURS = (
-    "*seed *device* *class_name *.class *name *experiment* *logger *project* wandb_* resume* load_* "
-    "*save_* upload_model check_for_nan *.multi_gpu *.num_actors *score_to_win *print_stats "
+    "*seed *device* *class_name *.class *name *experiment* *logger *project* wandb_* "
+    "resume* load_* *save_* upload_model check_for_nan *.multi_gpu *.num_actors "
+    "*score_to_win *print_stats "
     "*.ppo policy memory.* trainer.* *.time_limit_bootstrap *.value_bootstrap *.input *.output "
     "*.seq_length *clip_log_std *_log_std *.separate *.fixed_sigma *rnn_num_layers "
     "*.share_cnn_encoders models.value.network.0.* critic.rnn_* *.clip_predicted_values"
@@ -120,7 +122,7 @@ class Translation:
 def translate(
     library: str, config: Mapping[str, Any], base: Agent, with_native: bool
 ) -> Translation:
-    """`base` with what `config` says. `with_native` also keeps the settings that are the library's."""
+    """`base` with what `config` says. `with_native` also keeps the library's own settings."""
     left = dict(_by_path(config.get("params", config)))
     common: dict[str, Any] = {"normalize": False, "initial_std": 1.0, "entropy": 0.0}
     for name, path in _COMMON[library].items():
@@ -128,7 +130,7 @@ def translate(
         if value is not None:
             common[name] = value
             del left[path]
-    common |= _DERIVED[library](left, replace(base, **common | {"minibatches": 1}))
+    common |= _DERIVED[library](left, replace(base, **common))
     of_task = _of_task(left)
     native = {
         path: left.pop(path)

@@ -10,6 +10,7 @@ from torch import Tensor
 from gaitway import terms
 from gaitway.config import Term
 from gaitway.env import Summary
+from gaitway.errors import InputError
 from gaitway.managers import Events, Interval, Task, TaskEnv
 from gaitway.policy import Controller
 from gaitway.tasks.walk_test import TRIALS, Trials, as_written, check, walk
@@ -52,7 +53,15 @@ def robust_test(
     return result
 
 
-robust_test.check = check  # type: ignore[attr-defined]
+def _check(env: TaskEnv) -> None:
+    check(env)
+    ranges = {"mass": (0.1, 10), "friction": (0, 10), "latency": (0, 0.1), "shove": (0, 10)}
+    for name, (low, high) in ranges.items():
+        if not low <= env.task.solved[name] <= high:
+            raise InputError(f"{name}: must be from {low} to {high}, not {env.task.solved[name]}")
+
+
+robust_test.check = _check  # type: ignore[attr-defined]
 
 
 def _shove(env: TaskEnv, mask: Tensor, *, speed: float) -> None:

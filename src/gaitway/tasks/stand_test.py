@@ -8,33 +8,34 @@ import torch
 from gaitway import terms
 from gaitway.config import Term
 from gaitway.managers import Task, TaskEnv
-from gaitway.sim.legged import legged
+from gaitway.sim.legged import LEGS, legged
 
-MOST_TILT, MOST_SAG = math.radians(15), 0.25
+MOST_TILT, MOST_EFFORT = math.radians(15), 0.99
 # Nothing but a policy keeps a biped upright, so it is let go for too short a time to topple.
-SECONDS = {4: 2.0, 2: 0.3}
+SECONDS, MOST_SAG = {4: 2.0, 2: 0.3}, {4: 0.25, 2: 0.08}  # by the number of legs
 
 
 @dataclass(frozen=True)
 class Standing:
-    seconds: float
+    legs: int
     diverged: bool
     tilt: float
     sag: float
     """How far the base sank, as a share of its height."""
     joint: str
     effort: float
-    """Of that joint, the hardest worked, as a share of its limit."""
+    """Of that joint, the hardest worked in the legs, as a share of its limit."""
 
     @property
     def stands(self) -> bool:
-        return not self.diverged and self.tilt <= MOST_TILT and self.sag <= MOST_SAG
+        is_held = self.tilt <= MOST_TILT and self.sag <= MOST_SAG[self.legs]
+        return is_held and self.effort < MOST_EFFORT and not self.diverged
 
 
 def stand_test(env: TaskEnv) -> Standing:
     """The drives hold the default pose on the whole robot, with the file's own physics."""
     dt = env.robot.file_model.opt.timestep
-    seconds, substeps = SECONDS[len(legged(env.robot).legs)], max(1, round(0.1 / dt))
+    legs, substeps = len(legged(env.robot).legs), max(1, round(0.1 / dt))
     held = [name for name, drive in env.robot.drives.items() if drive.stiffness]
     task = Task(
         physics_dt=dt,
@@ -45,15 +46,17 @@ def stand_test(env: TaskEnv) -> Standing:
     )
     with TaskEnv(task) as world:
         robot = world.robot
-        steps = (world.step(torch.zeros_like(world.action)) for _ in range(round(seconds / 0.1)))
+        steps = (
+            world.step(torch.zeros_like(world.action)) for _ in range(round(SECONDS[legs] / 0.1))
+        )
         diverged = any(extras["diverged"].item() for *_, extras in steps)
-        limits = world.tensor([robot.drives[joint].effort_limit for joint in robot.actuated])
-        effort, hardest = (robot.joint_effort()[0].abs().mean(0) / limits).max(0)
+        limits = world.tensor([robot.drives[joint].effort_limit for joint in robot.groups[LEGS]])
+        effort, hardest = (robot.joint_effort(LEGS)[0].abs().mean(0) / limits).max(0)
         return Standing(
-            seconds,
+            legs,
             diverged,
             math.acos(max(-1, min(1, -robot.projected_gravity[0, 2].item()))),
             1 - robot.base_pos[0, 2].item() / robot.default_height,
-            robot.actuated[hardest],
+            robot.groups[LEGS][hardest],
             effort.item(),
         )

@@ -8,6 +8,7 @@ import torch
 from gaitway import terms
 from gaitway.config import Term
 from gaitway.env import Summary
+from gaitway.errors import InputError
 from gaitway.managers import Events, TaskEnv
 from gaitway.policy import Controller
 from gaitway.sim import Terrain
@@ -54,4 +55,10 @@ def step_test(
     return result | {"passed": result["passed"] and share >= LEAST_CROSSED, "crossed": share}
 
 
-step_test.check = check  # type: ignore[attr-defined]
+def _check(env: TaskEnv) -> None:
+    check(env)
+    if not 0 < (height := env.task.solved["step_height"]) <= 1:
+        raise InputError(f"step_height: must be above 0 and at most 1 m, not {height}")
+
+
+step_test.check = _check  # type: ignore[attr-defined]

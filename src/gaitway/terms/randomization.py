@@ -88,8 +88,9 @@ class randomize_friction(Randomization):
             self._ids = env.scene.find("geom", geoms or getattr(env.robot, "foot_geoms", ()))
         if bounds(env, friction=friction)[0] < 0:
             raise InputError("friction: cannot be negative")
-        for geom in {*model.pair_geom1, *model.pair_geom2}.intersection(self._ids):
-            raise InputError(f"geoms: {model.geom(geom).name} takes its friction from a <pair>")
+        paired = zip(model.pair_geom1, model.pair_geom2, strict=True)
+        self._pairs = [pair for pair, geoms in enumerate(paired) if set(geoms) & set(self._ids)]
+        self._pair_friction = env.tensor(model.pair_friction[self._pairs])
         self._range, self._friction = friction, env.tensor(model.geom_friction[self._ids])
         others = [model.geom_priority[geom] for geom in range(model.ngeom) if geom not in self._ids]
         if others and model.geom_priority[self._ids].min() <= max(others):
@@ -97,8 +98,12 @@ class randomize_friction(Randomization):
 
     def __call__(self, env: TaskEnv, mask: Tensor) -> None:
         friction = self._friction.repeat(env.num_envs, 1, 1)
-        friction[:, :, 0] = env.random.uniform(*self._range, 1)
+        friction[:, :, 0] = drawn = env.random.uniform(*self._range, 1)
         env.scene.write_parameters(mask, self._ids, geom_friction=friction)
+        if self._pairs:  # a <pair> has a friction of its own, along each of two tangents
+            friction = self._pair_friction.repeat(env.num_envs, 1, 1)
+            friction[:, :, :2] = drawn[:, :, None]
+            env.scene.write_parameters(mask, self._pairs, pair_friction=friction)
 
 
 class randomize_gains(Randomization):

@@ -21,9 +21,9 @@ from gaitway.rows import maybe_any
 class RlGamesVecEnvWrapper(Adapter, IVecEnv):
     """Gives the `policy` group as "obs" and the `critic` group as "states", on `rl_device`.
 
-    `obs_groups` lists other groups for the two. Several, or one that is a dict, become one vector or,
-    without `concate_obs_group`, stay a dict. RL Games' stock agents bootstrap time-outs from the
-    wrong state: call `use_exact_time_outs` on the runner.
+    `obs_groups` lists other groups for the two. Several, or one that is a dict, become one vector
+    or, without `concate_obs_group`, stay a dict. RL Games' stock agents bootstrap time-outs from
+    the wrong state: call `use_exact_time_outs` on the runner.
     """
 
     def __init__(
@@ -40,7 +40,8 @@ class RlGamesVecEnvWrapper(Adapter, IVecEnv):
         self._clip = check_limit("clip_obs", clip_obs)
         usual = {"obs": ["policy"], "states": ["critic"] * ("critic" in link.groups.spaces)}
         self._groups = {key: list(names) for key, names in (obs_groups or usual).items() if names}
-        for key, names in ({"obs": []} | self._groups).items():
+        for key in {"obs", *self._groups}:
+            names = self._groups.get(key, [])
             if key not in usual or not names or set(names) - set(link.groups):
                 raise InputError(
                     f'obs_groups: "obs" and "states" must list some of {list(link.groups)}, '

@@ -133,8 +133,6 @@ class _Sb3(OutsideTrainer):
 
 
 class Sb3PPO(_Sb3):
-    has_schedule = True
-
     def translate(self) -> dict[str, Any]:
         agent = self.agent
         return {

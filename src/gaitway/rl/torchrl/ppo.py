@@ -19,7 +19,7 @@ from gaitway.rl.torchrl.collecting import Collecting
 
 
 class TorchRLPPO(Collecting):
-    has_memory = has_schedule = True
+    has_memory = True
 
     def build_modules(self) -> tuple[TensorDictModule, int]:
         agent, frame = self.agent, self.frame

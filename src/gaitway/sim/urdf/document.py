@@ -23,7 +23,10 @@ def read_urdf(file: Path) -> Element | None:
     The parser itself refuses runaway entities and nesting, and opens no other file.
     """
     parser = etree.XMLParser(recover=True, remove_comments=True, remove_pis=True)
-    root = etree.fromstring(file.read_bytes() or b" ", parser)
+    try:
+        root = etree.fromstring(file.read_bytes() or b" ", parser)
+    except etree.XMLSyntaxError:  # nothing could be recovered, and the log below says why
+        root = None
     for element in () if root is None else root.iter(etree.Element):
         namespace, _, tag = element.tag.rpartition("}")
         if tag.startswith("xacro:") or (element.prefix and "xacro" in namespace):

@@ -1,5 +1,7 @@
 """A URDF's joints, with their limits and the couplings of those that mimic another."""
 
+import math
+
 import mujoco
 import numpy as np
 
@@ -9,6 +11,7 @@ from gaitway.sim.urdf.tree import Link
 
 _HINGE, _SLIDE = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE
 _SCALAR = {"revolute": _HINGE, "continuous": _HINGE, "prismatic": _SLIDE}
+_FAR = 1e6  # stands for the open end of a range
 _PLAY = 1e-6  # what a joint with equal limits is left, since MuJoCo needs a range
 
 
@@ -52,26 +55,28 @@ def _set_forces(joint: mujoco.MjsJoint, element: Element) -> None:
     if min(damping, friction) < 0:
         raise refusal(dynamics, "damping and friction cannot be negative")
     joint.damping[0], joint.frictionloss = damping, friction
-    if (effort := _limit(element, "effort")) > 0:  # exporters write 0 or -1 if they were not told
+    if (
+        0 < (effort := _limit(element, "effort")) < math.inf
+    ):  # exporters write 0 or -1 if they were not told
         joint.actfrcrange = [-effort, effort]
 
 
 def _limit(element: Element, attribute: str) -> float:
-    """0 if it is not given, or infinite."""
+    """0 if it is not given."""
     limit = element.find("limit")
-    if limit is not None and limit.get(attribute, "").lower().lstrip("+-") in ("inf", "infinity"):
-        return 0
-    return number(limit, attribute, "0")
+    text = "" if limit is None else limit.get(attribute, "")
+    is_infinite = text.lower().removeprefix("-").removeprefix("+") in ("inf", "infinity")
+    return float(text) if is_infinite else number(limit, attribute, "0")
 
 
 def _set_range(joint: mujoco.MjsJoint, element: Element) -> bool:
-    limit = element.find("limit")
-    if _limit(element, "lower") == _limit(element, "upper") == 0:
-        return False
-    lower, upper = number(limit, "lower", "0"), number(limit, "upper", "0")
+    lower, upper = _limit(element, "lower"), _limit(element, "upper")
     if lower > upper:
+        limit = element.find("limit")
         raise refusal(limit, f"the lower limit {lower:g} is above the upper, {upper:g}")
-    joint.range = [lower, max(upper, lower + _PLAY)]
+    if lower == upper == 0 or (math.isinf(lower) and math.isinf(upper)):
+        return False
+    joint.range = [max(lower, -_FAR), min(max(upper, lower + _PLAY), _FAR)]
     return True
 
 

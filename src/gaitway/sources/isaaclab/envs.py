@@ -95,8 +95,8 @@ class IsaacEnv(ManagedEnv):
                 put(kept, mask, last)
         if missing.any():  # Isaac Lab's step has waited for the device already
             raise GaitwayError(
-                f"{type(self._bare).__name__} ended env {int(missing.nonzero()[0])} without calling "
-                "_reset_idx, so its final observation could not be captured"
+                f"{type(self._bare).__name__} ended env {int(missing.nonzero()[0])} without "
+                "calling _reset_idx, so its final observation could not be captured"
             )
         return step._replace(final_obs=final)
 
@@ -220,7 +220,7 @@ class AgentsEnv(IsaacEnv):
 def wrap(env: Any, seed: int | None = None, **settings: Any) -> IsaacEnv:
     from gaitway.sources.isaaclab import warp
 
-    kinds = {
+    kinds: dict[str, Callable[..., IsaacEnv]] = {
         "ManagerBasedRLEnvWarp": warp.WarpManagerEnv,
         "DirectRLEnvWarp": warp.WarpDirectEnv,
         "ManagerBasedRLEnv": ManagerEnv,
