@@ -13,6 +13,7 @@ from gaitway import runs
 from gaitway.policy import Controller
 
 LEARNERS = Path(__file__).parent / "fixtures" / "format-1-learners"
+TASKS = LEARNERS.with_name("format-1-tasks")
 
 
 def test_a_run_of_format_1_evaluates_exports_and_resumes(tmp_path):
@@ -48,3 +49,12 @@ def test_each_learners_run_of_format_1_gives_its_controller_and_resumes(tmp_path
     )
     runs.resume(run, 3)
     assert run.load_checkpoint()["learner"]["iteration"] == 3
+
+
+@pytest.mark.parametrize("name", sorted(folder.name for folder in TASKS.iterdir()))
+def test_each_kind_of_tasks_run_of_format_1_resumes(tmp_path, name):
+    run = runs.Run(shutil.copytree(TASKS / name, tmp_path / "run"))
+    before = run.load_checkpoint()["learner"]["actor"]["normalizer.count"]
+    runs.resume(run, 2)
+    assert run.load_checkpoint()["learner"]["iteration"] == 2
+    assert run.load_checkpoint()["learner"]["actor"]["normalizer.count"] == 2 * before

@@ -2,6 +2,8 @@
 
 import json
 import math
+import select
+import socket
 import tempfile
 from contextlib import closing
 
@@ -248,13 +250,18 @@ def test_a_script_changes_one_import_and_grpo_clones_starts():
         (MANAGED, {"env.sim.dt": "fast"}, "env.sim.dt: is like"),
         (MANAGED, {"scene.num_envs": 3}, "cannot be given: it is --num-envs"),
         (MANAGED, {"physics": "lava"}, "lava"),
-        (
-            MANAGED,
-            {"env.scene.robot.spawn.usd_path": "https://assets.invalid/cartpole.usd"},
-            "would fetch env.scene.robot.spawn.usd_path from an asset server",
-        ),
     ],
 )
 def test_bad_input_is_named(task, overrides, message):
     with pytest.raises(InputError, match=message):
         gaitway.make(task, 2, overrides=overrides)
+
+
+def test_nothing_is_fetched_unasked():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}/cartpole.usd"
+        with pytest.raises(
+            InputError, match=r"would fetch env\.scene\.robot\.spawn\.usd_path from"
+        ):
+            gaitway.make(MANAGED, 2, overrides={"env.scene.robot.spawn.usd_path": address})
+        assert select.select([server], [], [], 0)[0] == []

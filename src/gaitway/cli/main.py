@@ -116,3 +116,4 @@ def _list_tasks() -> None:
     widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
     for name, libraries, summary in rows:
         print(f"{name:{widths[0]}}  {libraries:{widths[1]}}  {summary}".rstrip())
+    print("Other simulators' tasks are named gym:ID, isaaclab:ID, mjlab:ID or maniskill:ID.")

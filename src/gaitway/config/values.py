@@ -7,15 +7,15 @@ import types
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
 from gaitway.config.names import suggest
 from gaitway.errors import InputError
 
-# Files that ship with gaitway are saved under this prefix, so a run outlives its installation.
-_PACKAGE_PREFIX = "gaitway://"
-_PACKAGE = Path(__file__).parents[1]
+# Files that ship in these packages are saved under a prefix, so a run outlives its installation.
+_PACKAGES = {f"{name}://": Path(str(files(name))) for name in ("gaitway", "gymnasium")}
 
 _NAMES = {
     bool: "true or false",
@@ -72,8 +72,9 @@ def _coerce(value: Any, annotation: Any, folder: Path) -> Any:
             if origin is float and not math.isnan(value):
                 return float(value)
     elif origin is Path:
-        if isinstance(value, str) and value.startswith(_PACKAGE_PREFIX):
-            return _PACKAGE / value.removeprefix(_PACKAGE_PREFIX)
+        for prefix, package in _PACKAGES.items():
+            if isinstance(value, str) and value.startswith(prefix):
+                return package / value.removeprefix(prefix)
         if isinstance(value, str | Path) and value:
             # Links are kept: the meshes of a robot file are beside the link.
             return (folder / expand_path(value)).absolute()
@@ -116,8 +117,9 @@ def expand_path(path: str | Path) -> Path:
 def plain(value: Any) -> Any:
     """`value` as YAML and JSON can hold it."""
     if isinstance(value, Path):
-        if value.is_relative_to(_PACKAGE):
-            return _PACKAGE_PREFIX + value.relative_to(_PACKAGE).as_posix()
+        for prefix, package in _PACKAGES.items():
+            if value.is_relative_to(package):
+                return prefix + value.relative_to(package).as_posix()
         return str(value)
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from gaitway import terms
 from gaitway.config import Agent, Term
 from gaitway.config.values import expand_path
-from gaitway.managers import Events, Reward, Task
+from gaitway.managers import Events, Interval, Reward, Task
 from gaitway.sim import Biped, Physics, Quadruped
 from gaitway.sim.anatomy import count_legs
 from gaitway.sim.legged import LEGS
@@ -89,6 +89,7 @@ def _on_four_legs(robot: Path | str) -> Task:
 
 def _on_two_legs(task: Task, robot: Path | str) -> Task:
     """The policy moves the legs, and the drives hold the rest in the default pose."""
+    push = Interval((2.0, 5.0), terms.push_by_setting_velocity, vx=(-0.3, 0.3), vy=(-0.3, 0.3))
     return replace(
         task,
         robot=Term(Biped, file=robot),
@@ -105,10 +106,12 @@ def _on_two_legs(task: Task, robot: Path | str) -> Task:
             "feet_apart": Reward(-2.0, terms.feet_apart),
         },
         terminations=task.terminations | {"low": Term(terms.base_too_low, share=0.7)},
+        # Recovering from these leaves a margin for what training simplifies.
+        events=replace(task.events, interval={"push": push}),
         agent=replace(
             task.agent,
             horizon=16,
-            iterations=700,
+            iterations=900,
             hidden=(192, 96),
             gamma=0.965,
             lam=0.7,
