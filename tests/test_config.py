@@ -70,7 +70,7 @@ def test_command_line_values(word, path, value):
         (
             {"rewards.trot.lfit": 1},
             'rewards.trot.lfit: unknown setting of trot(). Did you mean "lift"? '
-            "Settings: command, lift, weight.",
+            "Settings: command, lift, rest_with, weight.",
         ),
         ({"rewards.alvie.weight": 1}, 'rewards.alvie: unknown term. Did you mean "alive"?'),
         ({"rewards.alvie": None}, 'Did you mean "alive"?'),

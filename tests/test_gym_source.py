@@ -90,6 +90,11 @@ def test_envpool_has_a_twins_final_observation_and_no_idle_step():
         assert gaitway.check_env(env) == [1, 2, 3, 4, 5]
 
 
+def test_show_and_an_id_without_a_version(cli):
+    code, out, _ = cli("show", "gym:CartPole", "algo=grpo")
+    assert (code, bool(re.search(r"solved\.least +475", out))) == (0, True)
+
+
 def test_groups_start_alike():
     with gaitway.make("gym:Pendulum-v1", 4) as env:
         starts = []
@@ -131,7 +136,8 @@ def test_a_task_with_no_threshold_gets_no_verdict(cli):
     ("words", "message"),
     [
         (["gym:CartPol-v1"], "cannot make CartPol-v1: Environment `CartPol` doesn't exist"),
-        (["gym:CartPole-v1", "gravity=3"], "cannot make CartPole-v1: .*gravity"),
+        (["gym:CartPole-v1", "gravity=3"], "cannot make CartPole-v1 with env.gravity: TypeError"),
+        (["gym:FrozenLake-v1", "map_name=9x9"], "with env.map_name: KeyError"),
         (["gym:Blackjack-v1"], "env.max_episode_steps: Blackjack-v1 has no time limit"),
         (["gym:no_such_module:Thing-v0"], 'cannot import "no_such_module"'),
         (

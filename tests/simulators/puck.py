@@ -32,7 +32,7 @@ class Puck(BaseEnv):
         self.puck.set_disable_gravity(True)
 
     def _initialize_episode(self, env_idx, options):
-        start = 0.3 + 0.2 * self._batched_episode_rng.rand()[0]
+        start = 0.3 + 0.2 * torch.rand(()).item()
         self.puck.set_pose(Pose.create_from_pq(torch.tensor([[start, 0.0, 0.0]])))
         self.past[:] = start
 

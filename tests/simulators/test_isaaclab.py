@@ -1,11 +1,12 @@
 """The real Isaac Lab, on a CPU, without Kit, and with local assets."""
 
 import json
-import math
 import select
 import socket
 import tempfile
+from collections import deque
 from contextlib import closing
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -67,11 +68,15 @@ def noisy(task):
     if task == DIRECT:  # as the tasks do that keep a history of their own
         bare, observe = env.unwrapped, env.unwrapped._get_observations
         bare.calls, bare.past = 0, torch.zeros(ROWS, 4)
+        bare.kept = SimpleNamespace(recent=deque(maxlen=1), up=torch.ones(1).expand(ROWS, 4))
 
         def remembering():
             bare.calls += 1
             bare.past[bare.episode_length_buf == 0] = 0
-            return {"policy": bare.past.mul_(0.5).add_(observe()["policy"])}
+            seen, recent = observe()["policy"] * bare.kept.up, bare.kept.recent
+            before = recent[0] * (bare.episode_length_buf > 0)[:, None] if recent else 0
+            recent.append(seen)
+            return {"policy": bare.past.mul_(0.5).add_(seen) + before}
 
         bare._get_observations = remembering
     return env
@@ -135,6 +140,19 @@ def test_an_end_that_was_not_captured_is_an_error_and_a_finite_horizon_terminate
             play(env, 2, {1: 2})
 
 
+def test_a_capture_adds_no_frame_to_a_cameras_stack():
+    from isaaclab.utils.images import CameraFrameStack
+
+    bare = gymnasium.make(DIRECT, cfg=config_of(DIRECT)).unwrapped
+    bare.frames = CameraFrameStack(ROWS, "cpu", 2, channel_first=True)
+    bare._get_observations = lambda: {
+        "policy": bare.frames(bare.episode_length_buf.float().view(-1, 1, 1, 1))
+    }
+    with gaitway.as_env(bare) as env:
+        obs, _, _, _, extras = play(env, 4, {3: 1})[3]
+    assert (row(obs, 0).tolist(), row(extras["final_obs"], 1).tolist()) == ([3, 4], [3, 300])
+
+
 def test_an_env_without_rewards_is_refused():
     from isaaclab.envs import ManagerBasedEnv
 
@@ -174,6 +192,9 @@ def test_each_librarys_registered_config_is_read():
     assert agent("skrl", **{"agent.epochs": 3}).epochs == 3
     assert agent("skrl", AGENTS, algo="mappo").iterations == 300
     assert RunConfig.of(MANAGED).changed({"library": "rl_games"}).task["clip_actions"] == 1
+    assert agent("sb3", "Isaac-Ant").hidden == (256, 256)
+    assert RunConfig.of(MANAGED).task.unused == ()
+    assert "agent.class" in RunConfig.of("IsaacContrib-Humanoid-AMP-Walk-Direct").task.unused
 
 
 def test_the_command_as_isaac_labs_users_type_it(cli):
@@ -225,7 +246,9 @@ def test_a_script_changes_one_import_and_grpo_clones_starts():
         extras = rsl.step(idle)[3]
         assert extras["time_outs"].all()
         assert "Episode_Reward/alive" in extras["log"]
-        games = RlGamesVecEnvWrapper(bare, "cpu", math.inf, 1.0, {"obs": ["policy"] * 1}, False)
+        given = {"clip_actions": 1, "obs_groups": {"obs": ["policy"]}, "concate_obs_groups": False}
+        config = {"params": {"env": given, "config": {"device": "cpu"}}}
+        games = RlGamesVecEnvWrapper.from_agent_cfg(bare, config)
         assert time_out(games).step(idle)[3]["final_obs"]["obs"]["policy"].shape == (ROWS, 4)
         assert time_out(Sb3VecEnvWrapper(bare)).step(idle.numpy())[3][0]["TimeLimit.truncated"]
         assert time_out(SkrlVecEnvWrapper(bare, "torch")).step(idle)[3].all()
@@ -247,7 +270,9 @@ def test_a_script_changes_one_import_and_grpo_clones_starts():
             {"env.decimaton": 3},
             'env: has no setting "decimaton". Did you mean "decimation"',
         ),
-        (MANAGED, {"env.sim.dt": "fast"}, "env.sim.dt: is like"),
+        (MANAGED, {"env.sim.dt": "fast"}, "env.sim.dt: is 0.008.*, and cannot be 'fast'"),
+        (MANAGED, {"rewards.alive": "off"}, 'has no preset "off"'),
+        (MANAGED, {"rewards.alive.params.nope": 1}, 'alive.params: has no setting "nope"'),
         (MANAGED, {"scene.num_envs": 3}, "cannot be given: it is --num-envs"),
         (MANAGED, {"physics": "lava"}, "lava"),
     ],

@@ -61,8 +61,14 @@ def test_the_command_learns_to_succeed(cli, algo):
     assert (result["passed"], result["success"]) == (True, 1)
 
 
+def test_a_seed_fixes_the_later_episodes_too():
+    with gaitway.make(TASK, 2) as env:
+        first, again = (play(env, 4, {1: 0, 2: 0})[3][0]["policy"] for _ in range(2))
+    assert torch.equal(first, again)
+
+
 def test_bad_input_is_named():
     with pytest.raises(InputError, match=r'ManiSkill has no task "Puk-v0". The nearest: Puck-v0'):
         gaitway.make("maniskill:Puk-v0")
-    with pytest.raises(InputError, match=r"cannot make Puck-v0: .*radiu"):
+    with pytest.raises(InputError, match=r"cannot make Puck-v0 with env.radiu"):
         gaitway.make(TASK, overrides={"radiu": 1})

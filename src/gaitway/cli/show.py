@@ -11,13 +11,17 @@ from gaitway.config import flatten
 from gaitway.managers import TaskEnv
 from gaitway.runs import RunConfig
 from gaitway.sim import Legged
+from gaitway.sources.base import SourceEnv
 from gaitway.tasks.loading import make, with_inferred
 from gaitway.tasks.stand_test import SECONDS, stand_test
 
 
 def describe_task(config: RunConfig) -> str:
-    with make(config.task, 1, config.sim_device, config.seed) as env:
-        config.make_trainer(env).close()  # so that what `train` would refuse is refused here too
+    rows = config.agent.grpo.group_size if config.algo == "grpo" else 1
+    with make(config.task, rows, config.sim_device, config.seed) as env:
+        # So that what `train` would refuse is refused here too.
+        sized = env.outline(config.agent.num_envs) if isinstance(env, SourceEnv) else env
+        config.make_trainer(sized).close()
         given, resolved = flatten(config.task), flatten(with_inferred(config.task, env))
         settings = [
             (path, _text(value) + "  (inferred)" * (given[path] is None and value is not None))

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from gaitway.env import Observations
+from gaitway.env.devices import seeded_torch
 from gaitway.env.tree import tree_map
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import snapshot
@@ -118,16 +119,10 @@ class OutsideTrainer(Trainer):
     def _seeded(self, stage: int) -> Iterator[None]:
         """Libraries draw from the global generators. Seeding each stage makes a resume exact."""
         seed = int(np.random.SeedSequence([self.seed, stage]).generate_state(1)[0])
-        gpus = [self.device.index] if self.device.type == "cuda" else []
         before = np.random.get_state()
         try:
-            with torch.random.fork_rng(devices=gpus):
+            with seeded_torch(seed, self.device):
                 np.random.seed(seed)
-                for generator in (
-                    torch.default_generator,
-                    *(torch.cuda.default_generators[i] for i in gpus),
-                ):
-                    generator.manual_seed(seed)
                 yield
         finally:
             np.random.set_state(before)

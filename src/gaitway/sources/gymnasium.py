@@ -1,11 +1,14 @@
 """Gymnasium's vector envs, in all three autoreset modes, and EnvPool's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from torch import Tensor
 
@@ -13,7 +16,7 @@ from gaitway.env import Observations
 from gaitway.env.tree import pair_up, tree_map
 from gaitway.errors import InputError
 from gaitway.sources.base import Advance, Registered, SourceEnv
-from gaitway.sources.settings import keywords
+from gaitway.sources.settings import keywords, require_known, trying
 
 _NO_LIMIT = 2**31 - 1
 
@@ -167,35 +170,51 @@ def make(
     """`env` has the keywords of the env's constructor, and `max_episode_steps`."""
     if torch.device(device).type != "cpu":
         raise InputError(f"Gymnasium's envs run on the CPU, and not on {device}")
-    settings, seed = keywords(env or {}), seed % 2**31
-    if vectorization == "envpool":
-        import envpool
-
-        pool = _made(
-            id, lambda: envpool.make_gymnasium(id, num_envs=num_envs, seed=seed, **settings)
-        )
-        made: SourceEnv = PoolEnv(pool, clip_actions)
-    else:
-        # A copy's seed is `seed` plus its row, so runs with nearby seeds would share episodes.
-        seed = int(np.random.default_rng(seed).integers(2**31))
-        options = {"autoreset_mode": AutoresetMode.DISABLED}
-        vector = _made(
-            id, lambda: gymnasium.make_vec(id, num_envs, vectorization, options, **settings)
-        )
-        made = GymEnv(vector, seed, clip_actions)
+    # A copy's seed is this plus its row, so runs with nearby seeds would otherwise share episodes.
+    seed, settings = int(np.random.default_rng(seed).integers(2**30)), keywords(env or {})
+    made: SourceEnv
+    with trying(id, env), _installed():
+        if vectorization == "envpool":
+            made = PoolEnv(_pool(id, num_envs, seed, settings), clip_actions)
+        else:
+            _spec(id)
+            options = {"autoreset_mode": AutoresetMode.DISABLED}
+            vector = gymnasium.make_vec(id, num_envs, vectorization, options, **settings)
+            made = GymEnv(vector, seed, clip_actions)
     if made.max_episode_length == _NO_LIMIT:
         made.close()
         raise InputError(f"env.max_episode_steps: {id} has no time limit, so give one")
     return made
 
 
-def _made(id: str, build: Callable[[], Any]) -> Any:
+@contextmanager
+def _installed() -> Iterator[None]:
     try:
-        return build()
-    except (gymnasium.error.Error, TypeError, AssertionError) as error:
-        raise InputError(f"cannot make {id}: {str(error)[:400]}") from None
+        yield
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(str(error)) from None
+
+
+def _pool(id: str, num_envs: int, seed: int, settings: dict[str, Any]) -> Any:
+    if find_spec("envpool") is None:
+        raise InputError("vectorization: envpool is not installed. Run: pip install envpool")
+    import envpool
+
+    require_known(id, envpool.list_all_envs(), "EnvPool")
+    return envpool.make_gymnasium(id, num_envs=num_envs, seed=seed, **settings)
+
+
+def _spec(id: str) -> EnvSpec:
+    """An id without a version means the latest, as it does to `gymnasium.make`."""
+    try:
+        namespace, name, version = parse_env_id(id)
+        version = find_highest_version(namespace, name) if version is None else version
+        return gymnasium.spec(get_env_id(namespace, name, version))
+    except gymnasium.error.Error as error:
+        raise InputError(f"cannot make {id}: {error}") from None
 
 
 def registered(id: str, library: str, algo: str, **settings: Any) -> Registered:
-    spec = gymnasium.registry.get(id)
-    return Registered(least_return=spec.reward_threshold if spec else None)
+    if settings["vectorization"] == "envpool" and id not in gymnasium.registry:
+        return Registered()
+    return Registered(least_return=_spec(id).reward_threshold)

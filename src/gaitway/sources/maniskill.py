@@ -14,10 +14,11 @@ from mani_skill.vector.wrappers.gymnasium import ManiSkillVectorEnv
 from torch import Tensor
 
 from gaitway.env import Observations
+from gaitway.env.devices import find_device, seeded_torch
 from gaitway.env.tree import concatenate, space_of, tree_map
 from gaitway.errors import InputError
 from gaitway.sources.base import Advance, Registered, SourceEnv
-from gaitway.sources.settings import keywords, require_known
+from gaitway.sources.settings import keywords, require_known, trying
 
 
 class ManiSkillEnv(SourceEnv):
@@ -49,6 +50,7 @@ class ManiSkillEnv(SourceEnv):
             raise InputError("env.max_episode_steps: the task has no time limit, so give one")
         if self._rows > 1 and bare.reconfiguration_freq:
             raise InputError("env.reconfiguration_freq: must be 0, for envs to reset one by one")
+        self._draws = [np.random.default_rng() for _ in envs]
         self._seen = [env.reset()[0] for env in envs]
         observations = {"policy": space_of(concatenate(self._seen[:1]))}
         self.open(observations, bare.single_action_space, seed=seed, clip_actions=clip_actions)
@@ -65,12 +67,16 @@ class ManiSkillEnv(SourceEnv):
 
     def restart(self, mask: Tensor | None, seed: int | None) -> Observations:
         masks = [None] * len(self._envs) if mask is None else mask.split(self._rows)
-        seeds = np.random.default_rng(seed).integers(2**31, size=len(masks)).tolist()
+        if seed is not None:
+            self._draws = [np.random.default_rng([seed, index]) for index in range(len(masks))]
         for index, (env, own) in enumerate(zip(self._envs, masks, strict=True)):
             if own is None or own.any():
                 options = None if own is None or own.all() else {"env_idx": own.nonzero()[:, 0]}
-                given = None if seed is None else seeds[index]
-                self._seen[index] = env.reset(seed=given, options=options)[0]
+                drawn = int(self._draws[index].integers(2**31))
+                # Without a seed, a task that uses `torch.rand` draws from the process's generator.
+                with seeded_torch(drawn, self.device):
+                    given = None if seed is None else drawn
+                    self._seen[index] = env.reset(seed=given, options=options)[0]
         return {"policy": concatenate(self._seen)}
 
     def reset_alike(self, source: Tensor) -> None:
@@ -109,18 +115,19 @@ def make(
 ) -> SourceEnv:
     """`env` has the keywords of `gymnasium.make`, such as `obs_mode` and `control_mode`."""
     require_known(id, REGISTERED_ENVS, "ManiSkill")
-    settings, device = keywords(env or {}), torch.device(device)
+    settings, device = keywords(env or {}), find_device(device)
     for name in settings.keys() & {"num_envs", "sim_backend"}:
         raise InputError(
             f"env.{name}: cannot be given: it follows from --num-envs and --sim-device"
         )
     copies, rows = (num_envs, 1) if device.type == "cpu" else (1, num_envs)
-    settings |= {"num_envs": rows, "sim_backend": f"physx_{device}"}
-    try:
+    settings |= {
+        "num_envs": rows,
+        "sim_backend": "physx_cpu" if device.type == "cpu" else f"physx_{device}",
+    }
+    with trying(id, env):
         envs = [gymnasium.make(id, **settings) for _ in range(copies)]
-    except (TypeError, NotImplementedError, AssertionError) as error:
-        raise InputError(f"cannot make {id}: {str(error)[:400]}") from None
-    return ManiSkillEnv(envs, seed, ignore_terminations, clip_actions)
+        return ManiSkillEnv(envs, seed, ignore_terminations, clip_actions)
 
 
 def registered(id: str, library: str, algo: str, **settings: Any) -> Registered:

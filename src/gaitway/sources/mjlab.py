@@ -12,10 +12,11 @@ from mjlab.tasks import registry
 from torch import Tensor
 
 from gaitway.env import Observations
+from gaitway.env.devices import find_device
 from gaitway.errors import InputError
 from gaitway.sources.base import Advance, Groups, Registered, SourceEnv, with_policy
 from gaitway.sources.managed import DECIDED, ManagedEnv
-from gaitway.sources.settings import lay_onto, require_known
+from gaitway.sources.settings import lay_onto, require_known, trying
 
 
 class MjlabEnv(ManagedEnv):
@@ -82,8 +83,10 @@ def make(
     cfg = registry.load_env_cfg(id)
     lay_onto(cfg, env or {}, DECIDED | {"auto_reset": "gaitway resets ended envs itself"})
     cfg.scene.num_envs, cfg.seed = num_envs, seed % 2**32
-    with redirect_stdout(sys.stderr):
-        return MjlabEnv(ManagerBasedRlEnv(cfg, str(device)), seed, groups, clip_actions)
+    with redirect_stdout(sys.stderr), trying(id, env):
+        return MjlabEnv(
+            ManagerBasedRlEnv(cfg, str(find_device(device))), seed, groups, clip_actions
+        )
 
 
 def registered(id: str, library: str, algo: str, **settings: Any) -> Registered:

@@ -2,13 +2,14 @@
 
 import copy
 import difflib
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import is_dataclass
 from numbers import Number
 from typing import Any
 
-from gaitway.errors import InputError
-
-_OPEN = ("params", "kwargs")  # dicts of keywords, which may be given one that they lack
+from gaitway.errors import GaitwayError, InputError
 
 
 def by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -38,7 +39,8 @@ def find(config: Any, path: str) -> tuple[Any, str, Any]:
     holder, node, names = None, config, path.split(".")
     for depth, name in enumerate(names):
         known = node if isinstance(node, dict) else getattr(node, "__dict__", {})
-        is_new = depth == len(names) - 1 > 0 and names[-2] in _OPEN and isinstance(node, dict)
+        is_keyword = depth == len(names) - 1 > 0 and names[-2] == "params"
+        is_new = is_keyword and name not in known and _takes(holder, name)
         if name.startswith("_") or (name not in known and not is_new):
             public = [key for key in map(str, known) if not key.startswith("_")]
             near = difflib.get_close_matches(name, public, 1)
@@ -51,21 +53,31 @@ def find(config: Any, path: str) -> tuple[Any, str, Any]:
     return holder, names[-1], node
 
 
+def _is_like(old: Any, value: Any) -> bool:
+    if isinstance(old, dict) or is_dataclass(old):
+        return value == {}
+    kinds = (kind for kind in (bool, Number, str, (list, tuple)) if isinstance(old, kind))
+    return isinstance(value, next(kinds, object))
+
+
+def _takes(term: Any, name: str) -> bool:
+    """Whether a term's function has a keyword that its `params` leave at its default."""
+    func = getattr(term, "func", None)
+    func = func.__call__ if inspect.isclass(func) else func
+    return callable(func) and name in inspect.signature(func).parameters
+
+
 def lay_onto(config: Any, settings: Mapping[str, Any], decided: Mapping[str, str]) -> None:
     """Set each path in place. A misspelt one, or a value of another kind, is refused."""
     for path, value in by_path(settings):
         if path in decided:
             raise InputError(f"env.{path}: cannot be given: {decided[path]}")
         holder, name, old = find(config, path)
-        for kind in bool, Number, str, (list, tuple):
-            if isinstance(old, kind):
-                is_range = kind is Number and isinstance(value, list | tuple)
-                if value is not None and not isinstance(value, kind) and not is_range:
-                    raise InputError(f"env.{path}: is like {old!r}, and cannot be {value!r}")
-                break
-        else:
-            if hasattr(old, "__dict__") and value is not None:
-                raise InputError(f"env.{path}: holds settings, and can only be removed with null")
+        if value is not None and not _is_like(old, value):
+            shown = (
+                "holds settings" if isinstance(old, dict) or is_dataclass(old) else f"is {old!r}"
+            )
+            raise InputError(f"env.{path}: {shown}, and cannot be {value!r}")
         value = tuple(value) if isinstance(old, tuple) and value else copy.deepcopy(value)
         if not isinstance(holder, dict):
             setattr(holder, name, value)
@@ -79,3 +91,16 @@ def require_known(id: str, known: Iterable[str], simulator: str) -> None:
     if id not in (ids := list(known)):
         near = ", ".join(difflib.get_close_matches(id, ids, 3))
         raise InputError(f'{simulator} has no task "{id}".' + f" The nearest: {near}." * bool(near))
+
+
+@contextmanager
+def trying(id: str, settings: Mapping[str, Any] | None) -> Iterator[None]:
+    """Simulators refuse a setting with errors of every kind. If none is given, it is a fault."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, GaitwayError) or not settings:
+            raise
+        given = ", ".join(f"env.{path}" for path, _ in by_path(settings))
+        reason = " ".join(repr(error).split())[:400]
+        raise InputError(f"cannot make {id} with {given}: {reason}") from error

@@ -102,13 +102,41 @@ _NATIVE = {
     "skrl": "agent.value_loss_scale agent.value_clip agent.rewards_shaper_scale",
 }
 _OURS = (
-    "*seed *device* *class_name *.class *name *experiment* *logger *project* wandb_* "
-    "resume* load_* *save_* upload_model check_for_nan *.multi_gpu *.num_actors "
-    "*score_to_win *print_stats "
-    "*.ppo policy memory.* trainer.* *.time_limit_bootstrap *.value_bootstrap *.input *.output "
-    "*.seq_length *clip_log_std *_log_std *.separate *.fixed_sigma *rnn_num_layers "
-    "*.share_cnn_encoders models.value.network.0.* critic.rnn_* *.clip_predicted_values"
+    "*seed *device* *experiment* *logger *project* wandb_* resume* load_* *save_* upload_model "
+    "run_name check_for_nan class_name policy memory.* trainer.* *.multi_gpu *.num_actors "
+    "config.name config.env_name *score_to_win *print_stats *.time_limit_bootstrap "
+    "*.value_bootstrap models.*.input models.*.output models.*.name models.*_log_std *.separate"
 )
+# Older names, and other forms, of the common settings.
+_ALIASES = {
+    "policy.actor_hidden_dims": "actor.hidden_dims",
+    "policy.critic_hidden_dims": "critic.hidden_dims",
+    "policy.activation": "actor.activation",
+    "policy.init_noise_std": "actor.distribution_cfg.init_std",
+    "policy.actor_obs_normalization": "actor.obs_normalization",
+    "policy.critic_obs_normalization": "critic.obs_normalization",
+    "policy_kwargs.net_arch.pi": "policy_kwargs.net_arch",
+}
+# Settings that say the same of the critic as a common one does of both.
+_TWINS = {
+    "hidden": "critic.hidden_dims critic_hidden_dims policy_kwargs.net_arch.vf "
+    "models.value.network.0.layers",
+    "activation": "critic.activation models.value.network.0.activations",
+    "normalize": "critic.obs_normalization",
+    "memory": "critic.rnn_type",
+    "memory_size": "critic.rnn_hidden_dim",
+}
+# Values that ask for what happens anyway. So do null, and for all but `fixed_sigma`, false and 0.
+_USUAL = {
+    "*class_name": ("PPO", "MLPModel", "RNNModel", "ActorCritic", "GaussianDistribution"),
+    "*.class": ("PPO", "IPPO", "MAPPO", "GaussianMixin", "DeterministicMixin"),
+    "*.name": ("a2c_continuous", "continuous_a2c_logstd", "actor_critic", "default"),
+    "*sigma_init.name": ("const_initializer",),
+    "*.fixed_sigma": (True,),
+    "*.ppo": (True,),
+    "*.clip_predicted_values": (True,),
+    "*rnn_num_layers": (1,),
+}
 
 
 @dataclass(frozen=True)
@@ -123,7 +151,8 @@ def translate(
     library: str, config: Mapping[str, Any], base: Agent, with_native: bool
 ) -> Translation:
     """`base` with what `config` says. `with_native` also keeps the library's own settings."""
-    left = dict(_by_path(config.get("params", config)))
+    left = {path: value for path, value in _by_path(config.get("params", config)) if value != {}}
+    left |= {new: left.pop(old) for old, new in _ALIASES.items() if old in left}
     common: dict[str, Any] = {"normalize": False, "initial_std": 1.0, "entropy": 0.0}
     for name, path in _COMMON[library].items():
         value = _as_setting(name, left.get(path))
@@ -131,31 +160,34 @@ def translate(
             common[name] = value
             del left[path]
     common |= _DERIVED[library](left, replace(base, **common))
-    of_task = _of_task(left)
+    for name, paths in _TWINS.items():  # left in, they would not follow a change to the common one
+        for path in paths.split():
+            if _as_setting(name, left.get(path)) == common.get(name):
+                left.pop(path, None)
+    if "memory" not in common:
+        left.pop("config.seq_length", None)
+    # Isaac Lab gives SB3 these bounds.
+    of_task = ({"clip_actions": 1.0} if library == "sb3" else {}) | _of_task(left)
     native = {
         path: left.pop(path)
         for path in list(left)
         if any(fnmatch(path, pattern) for pattern in _NATIVE[library].split())
     }
-    if library == "rsl_rl":  # or they would not follow a change to the common ones
-        for name in "hidden", "activation", "normalize":
-            path = _COMMON[library][name].replace("actor", "critic")
-            if _as_setting(name, native.get(path)) == common.get(name):
-                native.pop(path, None)
     if library == "torchrl":
         native = {"critic_coeff": left.pop("value_loss_coef", 1.0)}
         native["clip_value"] = left.pop("use_clipped_value_loss", False) or None
-        if tuple(left.get("critic_hidden_dims", ())) == common.get("hidden"):
-            del left["critic_hidden_dims"]
     if with_native:
         common[library] = {path.removeprefix("agent."): value for path, value in native.items()}
-    unused = [
-        path
-        for path, value in left.items()
-        if with_native and value not in (None, False, "", "None", [], {}, ())
-        if not any(fnmatch(path, pattern) for pattern in _OURS.split())
-    ]
-    return Translation(replace(base, **common), of_task, tuple(unused))
+    unused = tuple(path for path, value in left.items() if _matters(path, value))
+    return Translation(replace(base, **common), of_task, unused)
+
+
+def _matters(path: str, value: Any) -> bool:
+    if any(fnmatch(path, pattern) for pattern in _OURS.split()):
+        return False
+    if any(fnmatch(path, pattern) and value in usual for pattern, usual in _USUAL.items()):
+        return False
+    return path.endswith("fixed_sigma") or value not in (None, False, "", "None", [], ())
 
 
 def _by_path(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -240,7 +272,9 @@ def _skrl(left: dict[str, Any], agent: Agent) -> dict[str, Any]:
     kl = left.pop("agent.learning_rate_scheduler_kwargs.kl_threshold", 0.008)
     if adapts:
         del left["agent.learning_rate_scheduler"]
-    scalers = [left.pop(f"agent.{x}_preprocessor", None) for x in ("observation", "state", "value")]
+    scalers = [left.pop(f"agent.{x}_preprocessor", None) for x in ("observation", "state")]
+    if any(scalers):  # which brings the values' scaler with it
+        left.pop("agent.value_preprocessor", None)
     return {
         "target_kl": 2 * kl if adapts else None,
         "iterations": math.ceil(left.pop("trainer.timesteps", 4800) / agent.horizon),

@@ -11,7 +11,7 @@ from gaitway.errors import InputError
 from gaitway.managers.task import DirectTask, metric_reaches, return_reaches
 from gaitway.tasks.agent_configs import translate
 
-_BARE = {"Isaac-": "isaaclab", "Mjlab-": "mjlab"}
+_BARE = {"Isaac-": "isaaclab", "IsaacContrib-": "isaaclab", "Mjlab-": "mjlab"}
 _SMALL = Agent(
     num_envs=32,
     horizon=64,

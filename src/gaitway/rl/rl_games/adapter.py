@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -56,6 +56,17 @@ class RlGamesVecEnvWrapper(Adapter, IVecEnv):
         if flat.choices:
             several = spaces.Tuple([spaces.Discrete(count) for count in flat.choices])
             self.action_space = several if flat.shape else link.action_space
+
+    @classmethod
+    def from_agent_cfg(cls, env: Env, agent_cfg: Mapping[str, Any]) -> Self:
+        """With the device, clips and groups of an RL Games config, as Isaac Lab's have them."""
+        params = agent_cfg["params"]
+        given = params.get("env", {})
+        clip_obs, clip_actions = (
+            given.get(f"clip_{x}", math.inf) for x in ("observations", "actions")
+        )
+        groups, joins = given.get("obs_groups"), given.get("concate_obs_groups", True)
+        return cls(env, params["config"]["device"], clip_obs, clip_actions, groups, joins)
 
     def get_number_of_agents(self) -> int:
         return 1

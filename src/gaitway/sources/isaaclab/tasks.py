@@ -14,11 +14,12 @@ from isaaclab.app import launch_simulation, validate_launch
 from isaaclab.cli import load_external_tasks
 from isaaclab_tasks.utils import resolve_task_config
 
+from gaitway.env.devices import find_device
 from gaitway.errors import InputError
 from gaitway.sources.base import Registered, SourceEnv
 from gaitway.sources.isaaclab.envs import wrap
 from gaitway.sources.managed import DECIDED
-from gaitway.sources.settings import by_path, find, lay_onto, require_known
+from gaitway.sources.settings import by_path, find, lay_onto, require_known, trying
 
 _SELECTORS = ("physics", "renderer", "presets")
 _REMOTE = ("http://", "https://", "omniverse://", "s3://")
@@ -47,19 +48,24 @@ def make(
     selectors = {"physics": physics, "renderer": renderer, "presets": presets}
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         cfg = _config(id, selectors, env or {})
-        cfg.scene.num_envs, cfg.sim.device, cfg.seed = num_envs, str(device), seed % 2**32
+        cfg.scene.num_envs, cfg.sim.device, cfg.seed = (
+            num_envs,
+            str(find_device(device)),
+            seed % 2**32,
+        )
         if not download and (remote := list(_remote_assets(cfg, "env"))):
             raise InputError(
                 f"download: {id} would fetch {', '.join(remote[:8])} from an asset server. "
                 "Set download=true to allow that, or give each a local path or its owner null"
             )
-        _launch(cfg, stack)
-        if frontend == "warp":
-            from isaaclab_experimental.envs.frontend import WarpFrontend
+        with trying(id, env):
+            _launch(cfg, stack)
+            if frontend == "warp":
+                from isaaclab_experimental.envs.frontend import WarpFrontend
 
-            bare = WarpFrontend.build_env(cfg, id)
-        else:
-            bare = gymnasium.make(id, cfg=cfg)
+                bare = WarpFrontend.build_env(cfg, id)
+            else:
+                bare = gymnasium.make(id, cfg=cfg)
         stack.callback(bare.close)
         made = wrap(bare, seed, groups=groups, clip_actions=clip_actions)
         _live.append(made)
@@ -105,6 +111,9 @@ def _config(id: str, selectors: Mapping[str, Any], settings: Mapping[str, Any]) 
         cfg = _resolve(id, None, selectors, *(f"env.{path}={values.pop(path)}" for path in named))[
             0
         ]
+    for path in named:
+        if isinstance(name := find(cfg, path)[2], str):
+            raise InputError(f'env.{path}: holds settings, and has no preset "{name}"')
     lay_onto(cfg, values, DECIDED | {"compute_final_obs": "gaitway captures them itself"})
     return cfg
 
