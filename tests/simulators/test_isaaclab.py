@@ -193,7 +193,7 @@ def test_each_librarys_registered_config_is_read():
     assert agent("skrl", AGENTS, algo="mappo").iterations == 300
     assert RunConfig.of(MANAGED).changed({"library": "rl_games"}).task["clip_actions"] == 1
     assert agent("sb3", "Isaac-Ant").hidden == (256, 256)
-    assert RunConfig.of(MANAGED).task.unused == ()
+    assert RunConfig.of(MANAGED).task.unused == ("init_at_random_ep_len",)
     assert "agent.class" in RunConfig.of("IsaacContrib-Humanoid-AMP-Walk-Direct").task.unused
 
 

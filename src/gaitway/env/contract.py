@@ -45,6 +45,8 @@ class Env(ABC):
     action_bounds: list[Tensor]
     """The low and high ends of a Box of actions. Empty for discrete ones."""
     can_reset_alike: bool = True
+    gives_copies: bool = False
+    """True if the env keeps no hold on what a step returns, so that a caller need not copy it."""
     render_mode: str | None = None
     """It is "rgb_array" if `render` gives pictures."""
 

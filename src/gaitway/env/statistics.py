@@ -78,7 +78,8 @@ class EpisodeStatistics:
         """Add a step, given one line per term. Returns each row's return and length so far."""
         self._length.add_(self._ones)
         self._return.add_(reward)
-        self._reward_sums.add_(rewards)
+        if self._rewards:
+            self._reward_sums.add_(rewards)
         if self.metrics:
             self._metric_sums.mul_(self._is_kept).add_(metrics)
         return self._return, self._length.long()

@@ -65,6 +65,7 @@ class Link:
         self.actions = ActionLayout(env.single_action_space)
         self.clip = check_limit("clip_actions", clip_actions)
         self.action_space = self._action_space(env.single_action_space)
+        self._gives_copies = getattr(env, "gives_copies", False)
         self.next_seed: int | None = None
         """For the next reset of every row."""
         self._obs: Observations | None = None
@@ -88,6 +89,10 @@ class Link:
             return {key: self.copy(value) for key, value in tree.items()}
         return tree.clone() if self.device == self.sim_device else tree.to(self.device)
 
+    def take(self, tree: Any) -> Any:
+        """As `copy`, for a part of the last step that is handed on only once."""
+        return tree if self._gives_copies and self.device == self.sim_device else self.copy(tree)
+
     def step(self, action: Tensor) -> Outcome:
         env = self.env
         action = action.detach() if action.requires_grad else action
@@ -102,7 +107,7 @@ class Link:
         time_out = ended.logical_xor(ended if env.is_finite_horizon else terminated)
         if self.device != self.sim_device:
             ended, time_out = ended.to(self.device), time_out.to(self.device)
-        return Outcome(obs, extras["final_obs"], self.copy(reward), ended, time_out, extras)
+        return Outcome(obs, extras["final_obs"], self.take(reward), ended, time_out, extras)
 
     def reset(self, rows: Rows | None = None) -> Observations:
         if rows is None:

@@ -53,6 +53,7 @@ class SourceEnv(Env):
 
     is_finite_horizon = False
     can_reset_alike = False
+    gives_copies = True
     metric_names: Sequence[str] = ()
     """An episode's figure is each one's last value."""
     inner: Any
@@ -88,7 +89,7 @@ class SourceEnv(Env):
         bounds = (space.low, space.high) if is_box else ()
         self.action_bounds = [torch.tensor(bound, device=self.device) for bound in bounds]
         self._clamps = is_box and bool(np.isfinite(bounds).any())
-        self._action_type = torch.float32 if is_box else torch.int64
+        self._action_kind = torch.float32 if is_box else torch.int64, self.device
         self._action_shape = (self.num_envs, *space.shape)
         self._keeps_time = lengths is None
         zeros = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
@@ -118,7 +119,8 @@ class SourceEnv(Env):
     def step(self, action: Tensor) -> Step:
         if self._closed:
             raise RuntimeError("the env is closed")
-        action = torch.as_tensor(action, dtype=self._action_type, device=self.device)
+        if not isinstance(action, Tensor) or (action.dtype, action.device) != self._action_kind:
+            action = torch.as_tensor(action, dtype=self._action_kind[0], device=self.device)
         if action.shape != self._action_shape:
             raise InputError(f"action: has shape {tuple(action.shape)}, not {self._action_shape}")
         action = action.clamp(*self.action_bounds) if self._clamps else action
@@ -126,7 +128,7 @@ class SourceEnv(Env):
         with torch.inference_mode():
             final, reward, terminated, truncated, metrics = self.advance(action)
         self._steps += 1
-        final, reward = tree_map(_copy, self._grouped(final)), _copy(reward).float()
+        final, reward = tree_map(_copy, self._grouped(final)), reward.to(torch.float32, copy=True)
         terminated, ended = terminated.clone(), terminated.logical_or(truncated)
         if self._keeps_time:
             ended |= self.episode_length_buf.add_(1) >= self.max_episode_length
@@ -134,7 +136,8 @@ class SourceEnv(Env):
         lines = torch.stack(list(metrics)).float() if metrics else self._no_lines
         returns, lengths = self.statistics.add_step(reward, self._no_lines, lines)
         extras = {"final_obs": final, "episode_return": returns.clone(), "episode_length": lengths}
-        extras |= dict(zip(self.metric_names, map(Tensor.clone, metrics), strict=True))
+        if metrics:
+            extras |= dict(zip(self.metric_names, map(Tensor.clone, metrics), strict=True))
         self._obs = tree_map(Tensor.clone, final)
         if maybe_any(ended):
             with torch.inference_mode():

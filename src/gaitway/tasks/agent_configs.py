@@ -134,6 +134,8 @@ _USUAL = {
     "*sigma_init.name": ("const_initializer",),
     "*.fixed_sigma": (True,),
     "*.ppo": (True,),
+    "*.noise_std_type": ("scalar",),
+    "*.std_range": ((1e-6, 1e6),),
     "*.clip_predicted_values": (True,),
     "*rnn_num_layers": (1,),
 }

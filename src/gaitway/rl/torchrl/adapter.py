@@ -12,7 +12,7 @@ from torchrl.envs import EnvBase
 from gaitway.env import Env, Observations
 from gaitway.errors import InputError
 from gaitway.rl.adapter import Adapter, Link, Outcome
-from gaitway.rl.tensordicts import unchecked
+from gaitway.rl.tensordicts import set_unchecked, unchecked
 from gaitway.rl.torchrl.specs import spec_of
 from gaitway.rows import maybe_any
 
@@ -76,7 +76,7 @@ class TorchRLWrapper(Adapter, EnvBase):
         return self._with_groups(entries | dict(zip(_FLAGS, flags.unbind(), strict=True)), obs)
 
     def _with_groups(self, entries: dict[str, Any], obs: Observations) -> TensorDict:
-        return unchecked(entries | self.link.copy(obs), self.batch_size, self.link.device)
+        return unchecked(entries | self.link.take(obs), self.batch_size, self.link.device)
 
     def step_and_maybe_reset(
         self, tensordict: TensorDictBase
@@ -87,13 +87,13 @@ class TorchRLWrapper(Adapter, EnvBase):
         if not is_plain or "next" in entries or "_step" in entries:
             return super().step_and_maybe_reset(tensordict)
         step = self.link.step(entries["action"])
-        tensordict.set("next", self._next(step))
+        set_unchecked(tensordict, "next", self._next(step))
         self._latest.fresh = None
         # The policy's own entries go on to the next step, and are zero on a new episode's first.
         kept = {key: entries[key] for key in entries.keys() - self._replaced}
-        kept = unchecked(kept, self.batch_size, self.link.device)
-        kept = kept.apply(partial(_zeroed, step.ended)) if maybe_any(step.ended) else kept.copy()
-        return tensordict, self._start(dict(kept.items()), step.obs)
+        ended = step.ended if maybe_any(step.ended) else None
+        kept = {key: _carried(ended, values) for key, values in kept.items()}
+        return tensordict, self._start(kept, step.obs)
 
     def _set_seed(self, seed: int | None) -> None:
         self.seed(seed)
@@ -110,6 +110,12 @@ class TorchRLWrapper(Adapter, EnvBase):
 
     def __del__(self) -> None:
         """`EnvBase`'s would close an env that the caller may still be using."""
+
+
+def _carried(ended: Tensor | None, values: Any) -> Any:
+    if isinstance(values, Tensor):
+        return values if ended is None else _zeroed(ended, values)
+    return values.copy() if ended is None else values.apply(partial(_zeroed, ended))
 
 
 def _zeroed(rows: Tensor, values: Tensor) -> Tensor:

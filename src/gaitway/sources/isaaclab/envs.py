@@ -5,8 +5,8 @@ Its own `compute_final_obs` leaves the last frame out of a history, and disturbs
 
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
@@ -16,7 +16,6 @@ from gaitway.env import MultiAgentEnv, Observations, Step
 from gaitway.env.parts import Parts, joint_space
 from gaitway.env.tree import pair_up, space_of, tree_map
 from gaitway.errors import GaitwayError, InputError
-from gaitway.rows import put
 from gaitway.sources.base import Advance, Groups, own_space, with_policy
 from gaitway.sources.isaaclab.undo import undone
 from gaitway.sources.managed import ManagedEnv
@@ -62,46 +61,47 @@ class IsaacEnv(ManagedEnv):
         """Isaac Lab's step. Its observation is that after the resets."""
         return Advance(*self.inner.step(action)[:4])
 
-    @contextmanager
-    def capturing(self, before_reset: Callable[[Any], object]) -> Iterator[None]:
-        """Call `before_reset` with the rows of each reset that the env begins."""
-        bare = self._bare
-        own, reset = bare.__dict__.get("_reset_idx"), bare._reset_idx
+    def hooked(self, action: Tensor, before_reset: Callable[[Any], object]) -> Advance:
+        """`simulate`, calling `before_reset` with the rows of each reset that the env begins."""
+        attributes, reset = self._bare.__dict__, self._bare._reset_idx
+        own = attributes.get("_reset_idx")
 
-        def hooked(*args: Any, **kwargs: Any) -> Any:
+        def hook(*args: Any, **kwargs: Any) -> Any:
             before_reset(args[0] if args else kwargs.get("env_ids"))
             return reset(*args, **kwargs)
 
-        bare._reset_idx = hooked
+        attributes["_reset_idx"] = hook
         try:
-            yield
+            return self.simulate(action)
         finally:
-            del bare._reset_idx
+            del attributes["_reset_idx"]
             if own is not None:
-                bare._reset_idx = own
+                attributes["_reset_idx"] = own
 
     def advance(self, action: Tensor) -> Advance:
         captures = []
-        with self.capturing(lambda rows: captures.append((rows, self.capture()))):
-            step = self.simulate(action)
-        self._first, self._has_reset = step.final_obs, bool(captures)
-        missing = step.terminated | step.truncated
-        final = tree_map(Tensor.clone, step.final_obs) if captures else step.final_obs
+        step = self.hooked(action, lambda rows: captures.append((rows, self.capture())))
+        self._first, self._captured = step.final_obs, None
+        if not captures:
+            return step
+        final, self._captured = (
+            tree_map(Tensor.clone, self._first),
+            torch.zeros_like(step.truncated),
+        )
         for rows, captured in captures:
-            mask = torch.zeros_like(missing)
-            mask[rows] = True
-            missing &= ~mask
+            self._captured[rows] = True
             for kept, last in pair_up(final, captured):
-                put(kept, mask, last)
+                kept[rows] = last[rows]
+        return step._replace(final_obs=final)
+
+    def after_ends(self, ended: Tensor) -> Observations:
+        missing = ended if self._captured is None else ended & ~self._captured
         if missing.any():  # Isaac Lab's step has waited for the device already
             raise GaitwayError(
                 f"{type(self._bare).__name__} ended env {int(missing.nonzero()[0])} without "
                 "calling _reset_idx, so its final observation could not be captured"
             )
-        return step._replace(final_obs=final)
-
-    def after_ends(self, ended: Tensor) -> Observations:
-        self.note_log(self._bare.extras if self._has_reset else {})
+        self.note_log({} if self._captured is None else self._bare.extras)
         return self._first
 
     def restart(self, mask: Tensor | None, seed: int | None) -> Observations:

@@ -40,10 +40,9 @@ class WarpDirectEnv(IsaacEnv):
         return {"policy": self._final}
 
     def advance(self, action: Tensor) -> Advance:
-        with self.capturing(lambda rows: self.capture()):
-            step = self.simulate(action.contiguous())
-        ended = (step.terminated | step.truncated).view(-1, *[1] * (self._final.dim() - 1))
-        self._first, self._has_reset = step.final_obs, True
+        step = self.hooked(action.contiguous(), lambda rows: self.capture())
+        self._first, self._captured = step.final_obs, step.terminated | step.truncated
+        ended = self._captured.view(-1, *[1] * (self._final.dim() - 1))
         return step._replace(final_obs={"policy": self._final.where(ended, self._first["policy"])})
 
     def reset_rows(self, mask: Tensor) -> Observations:
