@@ -53,8 +53,9 @@ if __name__ == "__main__":
     parser.add_argument("--robot", default=GO1, help="a robot file for velocity")
     parser.add_argument("--tasks", nargs="+", default=["velocity", "cartpole", "cartpole-direct"])
     parser.add_argument("--num-envs", nargs="+", type=int, default=[1, 64, 1024, 4096])
+    parser.add_argument("--blocks", type=int, default=15, help="of 20 steps each")
     args = parser.parse_args()
     for task in args.tasks:
         for num_envs in args.num_envs:
             robot = {"robot.file": args.robot} if task == "velocity" else {}
-            measure(task, num_envs, robot, blocks=15)
+            measure(task, num_envs, robot, blocks=args.blocks)
