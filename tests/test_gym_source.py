@@ -106,7 +106,7 @@ def test_groups_start_alike():
 
 
 def test_cartpole_is_solved_by_its_own_threshold(cli):
-    result = train(cli, "gym:CartPole-v1", "--iterations=70")
+    result = train(cli, "gym:CartPole-v1", "--iterations=100")
     assert (result["passed"], result["return"] >= 475) == (True, True)
     assert json.loads(cli("eval", "run", "--json")[1]) == result
 

@@ -15,13 +15,14 @@ _BARE = {"Isaac-": "isaaclab", "IsaacContrib-": "isaaclab", "Mjlab-": "mjlab"}
 _SMALL = Agent(
     num_envs=32,
     horizon=64,
-    iterations=150,
+    iterations=300,
     hidden=(64, 64),
     epochs=8,
     gamma=0.98,
     lam=0.9,
     initial_std=0.6,
-    target_kl=0.01,
+    target_kl=0.015,
+    schedule="linear",
     eval_every=None,
 )
 """For a task that has no agent config. Some simulators allow no second env to evaluate in."""
@@ -80,6 +81,7 @@ def suited_task(name: str, given: SourceTask, library: str, algo: str) -> Source
     if own.library is None:
         return task.replace(agent=agent)
     is_for_it = own.library == library and algo != "sac"
+    agent = replace(agent, schedule="constant")
     found = translate(own.library, own.config, agent, with_native=is_for_it)
     task = task.replace(agent=found.agent, **found.of_task)
     task.unused = found.unused
