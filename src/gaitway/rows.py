@@ -43,6 +43,14 @@ def put(
     target[index] = torch.where(mask, value, target[index]).to(target.dtype)
 
 
+def as_mask(ids: Sequence[int] | Tensor | None, count: int, device: torch.device) -> Tensor:
+    """Of `count` rows, those that `ids` gives as indices or as a mask, or with None all."""
+    mask = torch.full((count,), ids is None, device=device)
+    if ids is not None:
+        mask[ids.to(device) if isinstance(ids, Tensor) else list(ids)] = True
+    return mask
+
+
 def as_columns(ids: Sequence[int], device: torch.device) -> Columns:
     """A slice if the ids allow, since a slice is a view and costs nothing."""
     if ids and list(ids) == list(range(ids[0], ids[0] + len(ids))):

@@ -19,7 +19,7 @@ from gaitway.env.statistics import EpisodeStatistics
 from gaitway.env.timing import steps_in
 from gaitway.env.tree import leaves, pair_up, space_of, tree_map
 from gaitway.errors import InputError
-from gaitway.rows import maybe_any, put
+from gaitway.rows import as_mask, maybe_any, put
 
 
 class _OpenedAfterInit(ABCMeta):
@@ -220,10 +220,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self, seed: int | None = None, env_ids: Rows | None = None
     ) -> tuple[Observations, dict[str, Any]]:
         self._require_open()
-        mask = self.all_rows
-        if env_ids is not None:
-            mask = torch.zeros_like(mask)
-            mask[env_ids.to(self.device) if isinstance(env_ids, Tensor) else list(env_ids)] = True
+        mask = as_mask(env_ids, self.num_envs, self.device)
         if seed is not None:
             self.random.seed(seed, mask)
         with torch.inference_mode():

@@ -1,6 +1,6 @@
 """Observations are tensors in nested dicts. These walk them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,15 @@ def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Tensor]]:
             yield from leaves(value, f"{path}.{key}" if path else str(key))
     elif isinstance(tree, Tensor):
         yield path, tree
+
+
+def by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value in nested settings, with its dotted path. An empty mapping is a value."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from by_path(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def pair_up(tree: dict[str, Any], other: dict[str, Any]) -> list[tuple[Tensor, Tensor]]:

@@ -5,7 +5,7 @@ import io
 import time
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from gaitway.env import Observations
 from gaitway.env.devices import seeded_torch
-from gaitway.env.tree import tree_map
+from gaitway.env.tree import by_path, tree_map
 from gaitway.errors import GaitwayError, InputError
 from gaitway.rl import snapshot
 from gaitway.rl.adapter import is_unbounded
@@ -145,7 +145,7 @@ class OutsideTrainer(Trainer):
 
     def native(self) -> dict[str, Any]:
         """The user's native settings, by dotted path."""
-        return dict(_by_path(getattr(self.agent, self.library)))
+        return dict(by_path(getattr(self.agent, self.library)))
 
     def even_minibatches(self) -> int:
         """The most, up to `agent.minibatches`, of one size. With a memory they are whole envs."""
@@ -164,11 +164,3 @@ def under(owner: str, *names: str) -> dict[str, str]:
     """Entries of `saved` for attributes of one owner."""
     prefix = owner.rpartition(".")[2]
     return {f"{prefix}.{name}": f"{owner}.{name}" for name in names}
-
-
-def _by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from _by_path(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -125,12 +125,10 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
         now, episodes = time.perf_counter(), env.statistics.pop()
         rate, reported_at = trainer.samples / (now - reported_at), now
         figures |= {"time/steps_per_second": rate} | episodes.figures()
-        for name, value in getattr(env, "curriculum", {}).items():
-            figures[f"curriculum/{name}"] = (
-                torch.as_tensor(value, dtype=torch.float32).mean().item()
-            )
-        for name, value in getattr(env, "logged", {}).items():
-            figures[f"source/{name}"] = torch.as_tensor(value, dtype=torch.float32).mean().item()
+        for group, attribute in ("curriculum", "curriculum"), ("source", "logged"):
+            for name, value in getattr(env, attribute, {}).items():
+                mean = torch.as_tensor(value, dtype=torch.float32).mean()
+                figures[f"{group}/{name}"] = mean.item()
         if evaluated := best.review(trainer, env):
             figures, reported_at = figures | evaluated, time.perf_counter()
         log.write(trainer.iteration, figures)

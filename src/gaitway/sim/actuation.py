@@ -47,13 +47,13 @@ class Actuation:
         self._delay = self._most_latency = 0
         self._strength: Tensor | None = None
         self._bias: Tensor | None = None
-        self._extend_queue("queue", max((drive.delay for drive in drives), default=0))
+        self._extend_queue(max((drive.delay for drive in drives), default=0))
 
-    def _extend_queue(self, name: str, steps: int) -> None:
+    def _extend_queue(self, steps: int) -> None:
         if steps:
             self._delay += steps
             owner, count = self._scene.owner, len(self._rest)
-            self._queue = owner.buffer(name, self._delay, 3, count, lasting=True)
+            self._queue = owner.buffer("queue", self._delay, 3, count, lasting=True)
             substeps = torch.arange(self._scene.substeps, device=owner.device)
             self._places = substeps[:, None] + self._delay - self._delays
 
@@ -61,7 +61,7 @@ class Actuation:
         """Make room for a `latency` of up to `most`."""
         if not hasattr(self, "latency"):
             self.latency = self._scene.owner.buffer("latency", dtype=torch.int64, lasting=True)
-        self._extend_queue("queue", max(0, most - self._most_latency))
+        self._extend_queue(max(0, most - self._most_latency))
         self._most_latency = max(most, self._most_latency)
 
     def vary_strength(self) -> None:

@@ -9,10 +9,9 @@ from gaitway.errors import InputError
 from gaitway.rows import maybe_any, put
 from gaitway.sim.robot import Robot
 from gaitway.sim.rotations import unrotate
-from gaitway.sim.scene import VELOCITIES, Scene, Sensor
+from gaitway.sim.scene import ACCELERATIONS, VELOCITIES, Scene, Sensor
 
 _OF_THE_STATE = ("xpos", "xipos", "xquat", "subtree_com", "cinert", "cvel")
-_ACCELERATIONS = 3  # of mjtStage
 _FORCES = ("qfrc_actuator", "cfrc_ext", "cfrc_int")
 
 
@@ -119,7 +118,7 @@ class _LastStage:
         }
         present = {field: backend.state(field).clone() for field in stage}
         self._load(stage)
-        found = {field: backend.output(field, _ACCELERATIONS) for field in fields}
+        found = {field: backend.output(field, ACCELERATIONS) for field in fields}
         self._load(present)
         return found
 

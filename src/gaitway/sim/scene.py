@@ -19,7 +19,7 @@ from gaitway.sim.objects import SceneObject
 from gaitway.sim.physics import Physics
 from gaitway.sim.robot import Robot
 
-POSITIONS, VELOCITIES = 1, 2  # of mjtStage
+POSITIONS, VELOCITIES, ACCELERATIONS = 1, 2, 3  # of mjtStage
 _NEEDED = mujoco.mjtDisableBit.mjDSBL_SENSOR.value | mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
 _PLURALS = {"body": "bodies", "geom": "geoms", "site": "sites", "sensor": "sensors"}
 

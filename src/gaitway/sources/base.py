@@ -17,7 +17,7 @@ from gaitway.env.state import State
 from gaitway.env.statistics import EpisodeStatistics
 from gaitway.env.tree import pair_up, tree_map
 from gaitway.errors import InputError
-from gaitway.rows import maybe_any, put
+from gaitway.rows import as_mask, maybe_any, put
 
 Groups = Mapping[str, Sequence[str]]
 """Our groups, each with those of the simulator's that it is made of."""
@@ -159,9 +159,7 @@ class SourceEnv(Env):
     def reset(
         self, seed: int | None = None, env_ids: Rows | None = None
     ) -> tuple[Observations, dict[str, Any]]:
-        mask = torch.full((self.num_envs,), env_ids is None, device=self.device)
-        if env_ids is not None:
-            mask[env_ids.to(self.device) if isinstance(env_ids, Tensor) else list(env_ids)] = True
+        mask = as_mask(env_ids, self.num_envs, self.device)
         if mask.any():
             with torch.inference_mode():
                 first = self.restart(None if mask.all() else mask, seed)

@@ -8,8 +8,11 @@ from torch import Tensor
 from gaitway.env.tree import tree_map
 from gaitway.sources.base import SourceEnv
 
-DECIDED = {"scene.num_envs": "it is --num-envs", "sim.device": "it is --sim-device"}
-DECIDED["seed"] = "it is --seed"
+DECIDED = {
+    "scene.num_envs": "it is --num-envs",
+    "sim.device": "it is --sim-device",
+    "seed": "it is --seed",
+}
 
 
 class ManagedEnv(SourceEnv):
@@ -23,10 +26,9 @@ class ManagedEnv(SourceEnv):
         self.cfg, self.is_finite_horizon = bare.cfg, bare.cfg.is_finite_horizon
         self.render_mode = getattr(bare, "render_mode", None)
 
-    def note_log(self, extras: dict[str, Any]) -> None:
+    def note_log(self, log: dict[str, Any]) -> None:
         self.logged = tree_map(
-            lambda value: value.clone() if isinstance(value, Tensor) else value,
-            extras.get("log", {}),
+            lambda value: value.clone() if isinstance(value, Tensor) else value, log
         )
 
     def progress(self) -> dict[str, Tensor]:

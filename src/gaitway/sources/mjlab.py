@@ -53,7 +53,7 @@ class MjlabEnv(ManagedEnv):
             self.logged = {}
             return self.unwrapped.obs_buf
         obs, extras = self.inner.reset(env_ids=rows)
-        self.note_log({"log": self._step_log | extras["log"]})
+        self.note_log(self._step_log | extras["log"])
         return obs
 
     def restart(self, mask: Tensor | None, seed: int | None) -> Observations:

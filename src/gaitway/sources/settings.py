@@ -9,21 +9,19 @@ from dataclasses import is_dataclass
 from numbers import Number
 from typing import Any
 
+from gaitway.env.tree import by_path
 from gaitway.errors import GaitwayError, InputError
 
 
-def by_path(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from by_path(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", None if value == "None" else value  # as Hydra's users type it
+def given_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted path. "None" is null, as Hydra's users type it."""
+    return {path: None if value == "None" else value for path, value in by_path(settings)}
 
 
 def keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` with dotted keys made into nested dicts."""
     nested: dict[str, Any] = {}
-    for path, value in by_path(settings):
+    for path, value in given_in(settings).items():
         *parents, last = path.split(".")
         node = nested
         for parent in parents:
@@ -69,7 +67,7 @@ def _takes(term: Any, name: str) -> bool:
 
 def lay_onto(config: Any, settings: Mapping[str, Any], decided: Mapping[str, str]) -> None:
     """Set each path in place. A misspelt one, or a value of another kind, is refused."""
-    for path, value in by_path(settings):
+    for path, value in given_in(settings).items():
         if path in decided:
             raise InputError(f"env.{path}: cannot be given: {decided[path]}")
         holder, name, old = find(config, path)
@@ -101,6 +99,6 @@ def trying(id: str, settings: Mapping[str, Any] | None) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, GaitwayError) or not settings:
             raise
-        given = ", ".join(f"env.{path}" for path, _ in by_path(settings))
+        given = ", ".join(f"env.{path}" for path in given_in(settings))
         reason = " ".join(repr(error).split())[:400]
         raise InputError(f"cannot make {id} with {given}: {reason}") from error

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from gaitway import terms
 from gaitway.env.timing import substeps_in
 from gaitway.managers import SceneEnv
 from gaitway.sim import Physics, Robot, Scene, StepRecord
@@ -56,8 +57,7 @@ class Runner(SceneEnv):
         self.scene.step()
 
     def is_healthy(self) -> Tensor:
-        height = self.robot.base_pos[:, 2]
-        return (height >= self.heights[0]) & (height <= self.heights[1])
+        return terms.height_within(self, heights=self.heights)
 
     def terminations(self) -> dict[str, Tensor]:
         return {"unhealthy": ~self.is_healthy()}

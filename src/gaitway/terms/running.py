@@ -56,9 +56,9 @@ def contact_force_l2(
     return wrenches.clamp_(-clip, clip).square_().sum(1).clamp_(max=most)
 
 
-def height_within(env: TaskEnv, *, heights: Range) -> Tensor:
+def height_within(env: SceneEnv, *, heights: Range) -> Tensor:
     """Whether the base's height is in the range."""
-    height = env.robot.base_pos[:, 2]
+    height = env.scene.robot.base_pos[:, 2]
     return (height >= heights[0]) & (height <= heights[1])
 
 

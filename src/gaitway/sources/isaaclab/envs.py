@@ -101,7 +101,7 @@ class IsaacEnv(ManagedEnv):
                 f"{type(self._bare).__name__} ended env {int(missing.nonzero()[0])} without "
                 "calling _reset_idx, so its final observation could not be captured"
             )
-        self.note_log({} if self._captured is None else self._bare.extras)
+        self.note_log({} if self._captured is None else self._bare.extras.get("log", {}))
         return self._first
 
     def restart(self, mask: Tensor | None, seed: int | None) -> Observations:

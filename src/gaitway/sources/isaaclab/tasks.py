@@ -19,7 +19,7 @@ from gaitway.errors import InputError
 from gaitway.sources.base import Registered, SourceEnv
 from gaitway.sources.isaaclab.envs import wrap
 from gaitway.sources.managed import DECIDED
-from gaitway.sources.settings import by_path, find, lay_onto, require_known, trying
+from gaitway.sources.settings import find, given_in, lay_onto, require_known, trying
 
 _SELECTORS = ("physics", "renderer", "presets")
 _REMOTE = ("http://", "https://", "omniverse://", "s3://")
@@ -101,7 +101,7 @@ def _resolve(id: str, agent: str | None, selectors: Mapping[str, Any], *more: st
 
 def _config(id: str, selectors: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
     """A name given for a whole section chooses a preset, which Isaac Lab resolves."""
-    cfg, values = _resolve(id, None, selectors)[0], dict(by_path(settings))
+    cfg, values = _resolve(id, None, selectors)[0], given_in(settings)
     named = [
         path
         for path, value in values.items()
