@@ -19,7 +19,7 @@ test: $(VENV)/.installed-dev $(OLDER_RSL_RL) $(ENVPOOL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PYTHONPATH=$(ENVPOOL) $(BIN)/pytest
+	PYTHONPATH=$(ENVPOOL) $(BIN)/pytest -n 2 --dist loadfile
 	for folder in $(OLDER_RSL_RL); do \
 		PYTHONPATH=$$folder $(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
 	done
@@ -54,7 +54,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[all,dev,robots]"
+	$(INSTALL) ".[all,warp,dev,robots]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/rsl-rl-%: | $(BIN)/python

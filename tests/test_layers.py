@@ -8,7 +8,7 @@ import pytest
 import gaitway
 
 SOURCE = Path(gaitway.__file__).parent
-LEAVES = {"errors", "rows", "signals", "policy"}
+LEAVES = {"errors", "rows", "signals", "policy", "ranks"}
 ALLOWED = {
     "env": set(),
     "config": set(),
