@@ -80,4 +80,10 @@ class Backend(Protocol):
     def reset(self, mask: Tensor) -> None:
         """Give these worlds the default state, with nothing of their past."""
 
+    def review(self) -> bool:
+        """Call between steps, outside any CUDA graph. It may wait for the device now and then.
+
+        It grows or reports buffers that overflowed. True if memory moved: capture graphs again.
+        """
+
     def close(self) -> None: ...

@@ -140,6 +140,9 @@ class CpuBackend:
         self.batch.warning[rows] = 0  # reading a diverged world may have raised some
         self._stage[rows] = 0
 
+    def review(self) -> bool:
+        return False
+
     def close(self) -> None:
         """The batch's threads end with its last reference, and views of its memory are some."""
         self.__dict__.clear()

@@ -204,6 +204,10 @@ class Scene:
         data = self.output("sensordata", int(self.model.sensor_needstage[ids].max()))
         return torch.cat([data[:, sensor_columns(self.model, [sensor])] for sensor in ids], 1)
 
+    def review(self) -> bool:
+        """Call between steps, outside any CUDA graph. True if graphs must be captured again."""
+        return self.backend.review()
+
     def close(self) -> None:
         self.backend.close()
 
