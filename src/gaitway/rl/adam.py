@@ -11,22 +11,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gaitway import ranks
+
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
 
 class FlatAdam:
-    """Makes `parameters` views of one vector, and descends it with a clipped gradient."""
+    """Makes `parameters` views of one vector, and descends it with a clipped gradient.
+
+    Several processes start from the first one's vector, and average their gradients.
+    """
 
     def __init__(self, parameters: Iterable[nn.Parameter], rate: float, max_norm: float) -> None:
         self.parameters, self.rate, self.max_norm = list(parameters), rate, max_norm
-        self._flat = nn.utils.parameters_to_vector(self.parameters).detach()
+        self._flat = ranks.from_first(nn.utils.parameters_to_vector(self.parameters).detach())
         nn.utils.vector_to_parameters(self._flat, self.parameters)
         self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
         self._steps = 0
 
     def minimize(self, loss: Tensor) -> None:
         parts = torch.autograd.grad(loss, self.parameters)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
+        gradient = ranks.mean(torch.cat([part.reshape(-1) for part in parts]))
         gradient *= (self.max_norm / gradient.norm()).clamp_(max=1)
         self._steps += 1
         first, second = (1 - beta**self._steps for beta in _BETAS)

@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from gaitway import ranks
 from gaitway.config import Agent
 from gaitway.rl.layout import ActionLayout, Flatten
 from gaitway.rl.memory import Memory, forget
@@ -17,8 +18,16 @@ from gaitway.rl.policy import Likeliest
 ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 
 
+def moments(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the variance and the number of the rows that all processes have."""
+    count = ranks.total(torch.full((), len(values), device=values.device))
+    share = torch.full_like(count, len(values)) / count
+    mean = ranks.total(values.mean(0).mul_(share))
+    return mean, ranks.total((values - mean).square_().mean(0).mul_(share)), count
+
+
 class Normalizer(nn.Module):
-    """Standardises by the mean and variance of all that `update` was given."""
+    """Standardises by the mean and variance of all that `update` was given, in any process."""
 
     mean: Tensor
     variance: Tensor
@@ -39,10 +48,9 @@ class Normalizer(nn.Module):
         return (values - self.mean) / self.deviation
 
     def update(self, values: Tensor) -> None:
-        mean = values.mean(0)
-        variance = (values - mean).square_().mean(0)
-        self.count += len(values)
-        share, shift = len(values) / self.count, mean - self.mean
+        mean, variance, count = moments(values)
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift.square())
         self.mean += share * shift
 

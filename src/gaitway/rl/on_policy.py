@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from gaitway import ranks
 from gaitway.env import Observations
 from gaitway.env.devices import one_torch_thread
 from gaitway.rl.adam import FlatAdam
@@ -32,6 +33,7 @@ class OnPolicy(Trainer):
     def build(self) -> None:
         # Everything random is drawn on the CPU, so a checkpoint can move between devices.
         self._generator = torch.Generator()
+        self._weight: Tensor | None = None
         self.states: dict[str, Tensor] = {}
         """Each network's memory of the episodes under way."""
         with torch.random.fork_rng(devices=[]), one_torch_thread():
@@ -98,15 +100,19 @@ class OnPolicy(Trainer):
         """Some epochs of gradient steps."""
         actor, agent, seen = self.actor, self.agent, samples["actor_input"]
         columns = self._columns(samples | {"actor_input": actor.normalizer(seen)})
-        count = len(columns["actions"])
+        count, batches = len(columns["actions"]), agent.minibatches
+        if "mask" in samples:  # each process has its own number of samples, and as many steps
+            kept = samples["mask"].sum().float()
+            self._weight = kept / ranks.mean(kept.clone())
+            batches = min(batches, self.env.num_envs)
         for _ in range(agent.epochs):
             order = torch.randperm(count, generator=self._generator).to(self.device)
             last_epoch = [
                 self.descend({name: x.index_select(0, batch) for name, x in columns.items()})
-                for batch in order.tensor_split(min(agent.minibatches, count))
+                for batch in order.tensor_split(min(batches, count))
             ]
         means = torch.stack([torch.stack(list(step.values())) for step in last_epoch]).mean(0)
-        figures = dict(zip(last_epoch[0], means.tolist(), strict=True))
+        figures = dict(zip(last_epoch[0], ranks.mean(means).tolist(), strict=True))
         self.actor_optimizer.rate = self.adapted(self.actor_optimizer.rate, figures["policy/kl"])
         if agent.normalize:  # only now, so that the epochs saw what the rollout saw
             actor.normalizer.update(
@@ -139,7 +145,7 @@ class OnPolicy(Trainer):
             near = gap.clamp(max=_FARTHEST)  # beyond which it goes on straight, and cannot overflow
             gain = gain - agent.grpo.kl * (near.exp() * (1 + gap - near) - gap - 1)
         loss = -_mean(gain, batch.get("mask"))
-        self.actor_optimizer.minimize(loss)
+        self.actor_optimizer.minimize(loss if self._weight is None else loss * self._weight)
         with torch.no_grad():
             return {
                 "loss/policy": loss.detach(),
@@ -159,7 +165,8 @@ class OnPolicy(Trainer):
         for name, part in self.parts().items():
             self.load_part(part, state[name])
         self.iteration = state["iteration"]
-        self._generator.set_state(state["generator"].cpu())
+        if "generator" in state:  # which is one process's own, as the memories are
+            self._generator.set_state(state["generator"].cpu())
         self.states |= {name: x.to(self.device) for name, x in state.get("states", {}).items()}
 
     @staticmethod

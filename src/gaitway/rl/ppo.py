@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gaitway.env import Observations
 from gaitway.env.tree import concatenate
 from gaitway.rl.adam import FlatAdam
-from gaitway.rl.networks import Critic
+from gaitway.rl.networks import Critic, moments
 from gaitway.rl.on_policy import OnPolicy, Samples
 
 
@@ -80,12 +80,12 @@ class PPO(OnPolicy):
     def update(self, samples: Samples) -> dict[str, float]:
         critic, seen = self.critic, samples["critic_input"]
         critic.returns.update(samples["returns"].view(-1, 1))
-        advantages = samples["advantages"] - samples["advantages"].mean()
+        mean, variance, _ = moments(samples["advantages"].flatten())
         figures = super().update(
             samples
             | {
                 "critic_input": critic.normalizer(seen),
-                "advantages": advantages / (advantages.std(correction=0) + 1e-8),
+                "advantages": (samples["advantages"] - mean) / (variance.sqrt() + 1e-8),
                 "returns": critic.returns(samples["returns"][..., None]),
             }
         )
