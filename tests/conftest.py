@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from replay import as_on_a_gpu
 
 from gaitway.cli.main import main
 from gaitway.policy import Controller
@@ -22,6 +23,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture
+def replayed():
+    """The whole test takes a GPU's paths on the CPU, and fails if a graph cannot be captured."""
+    with as_on_a_gpu():
+        yield
 
 
 @pytest.fixture(scope="session")
