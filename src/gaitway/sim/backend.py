@@ -9,6 +9,9 @@ from torch import Tensor
 PARAMETERS = "physics.model."
 """What the names of per-world model fields begin with, in a saved state."""
 
+WITHOUT_CONSTANTS = "geom_friction", "geom_priority", "actuator_biasprm", "actuator_forcerange"
+"""Model fields from which no constant is derived."""
+
 
 class Owner(Protocol):
     """Whatever resets, saves and copies a scene's state."""
@@ -75,6 +78,7 @@ class Backend(Protocol):
 
         The rays broadcast to (worlds in the mask, rays, 3), and distances are in units of their
         length. They see geoms of these `groups` only, and none of the body `exclude`.
+        On a GPU a `mask` makes it wait, since the result's size depends on it.
         """
 
     def reset(self, mask: Tensor) -> None:

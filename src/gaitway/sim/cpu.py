@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gaitway.errors import InputError
-from gaitway.sim.backend import PARAMETERS, Owner
+from gaitway.sim.backend import PARAMETERS, WITHOUT_CONSTANTS, Owner
 
 _NEEDED_VERSION = (4, 2)
 
@@ -43,11 +43,6 @@ class CpuBackend:
             log.set()
         self._error = batch.SimulationError
         self._owner, self._substeps = owner, substeps
-        sleeps = bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP.value)
-        if sleeps:
-            raise InputError(
-                "sleeping bodies keep state that cannot be reset or saved: turn it off"
-            )
         self.batch = batch.Batch(model, owner.num_envs, min(threads or _cores(), owner.num_envs))
         self.batch.qpos[:] = qpos
         self._default = self.batch.state[0].copy()
@@ -88,9 +83,7 @@ class CpuBackend:
             with torch.inference_mode(False):  # a step may be first to ask, and it outlives that
                 self._tensors[name] = torch.from_numpy(self.batch.expand(name))
             self._owner.adopt(PARAMETERS + name, self._tensors[name])
-            if not name.startswith(
-                ("geom_friction", "geom_priority", "actuator_biasprm", "actuator_forcerange")
-            ):
+            if name not in WITHOUT_CONSTANTS:
                 self._has_constants = True
                 self.batch.set_const()
         return self._tensors[name]

@@ -27,10 +27,18 @@ class Physics:
     """A world in which anything moves faster, in m/s or rad/s, has diverged."""
     threads: int = 0
     """0 uses every core."""
+    engine: Literal["mujoco", "warp"] | None = None
+    """By default MuJoCo on the CPU, and MuJoCo Warp on a GPU. The rest are for Warp alone."""
+    contact_buffer: int | None = None
+    """Room for this many contacts in the average world, at first. It grows as needed."""
+    constraint_buffer: int | None = None
+    """Room for this many constraint rows in each world, at first. It grows as needed."""
+    deterministic: bool = False
+    """Fix the order of contacts and of sums, which on a GPU varies from run to run. Slower."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            may_be_zero = name in ("threads", "tolerance", "noslip_iterations")
+            may_be_zero = name in ("threads", "tolerance", "noslip_iterations", "deterministic")
             if isinstance(value, int | float) and (
                 not 0 <= value <= 1e9 or (value == 0 and not may_be_zero)
             ):

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from gaitway.config import Patterns, at, hashable, match
-from gaitway.errors import InputError
 from gaitway.rows import Columns, as_columns, put
-from gaitway.sim.backend import Backend, Owner
-from gaitway.sim.cpu import CpuBackend
+from gaitway.sim.backend import Owner
+from gaitway.sim.engines import open_backend
 from gaitway.sim.mjcf import compile_spec, names_of
 from gaitway.sim.objects import SceneObject
 from gaitway.sim.physics import Physics
@@ -56,8 +55,6 @@ class Scene:
         substeps: int,
         owner: Owner,
     ) -> None:
-        if owner.device.type != "cpu":
-            raise InputError(f"MuJoCo tasks run on the CPU, and not on {owner.device}")
         self.robot, self.objects, self.sensors, self.owner = robot, objects, sensors, owner
         self.controllers: list[Callable[[], None]] = []
         """Called before every substep, to change the targets. They make a step much slower."""
@@ -72,9 +69,7 @@ class Scene:
         with at("robot.file"):
             self.model = compile_spec(robot.spec, robot.file)
         self.model.vis.global_.bvactive = 0  # only viewers use it, and it slows every step
-        self.backend: Backend = CpuBackend(
-            self.model, robot.default_qpos, substeps, physics.threads, owner
-        )
+        self.backend = open_backend(self.model, robot.default_qpos, substeps, physics, owner)
         self._cache: dict[Hashable, Tensor] = {}
         self._written: list[Tensor] = []
         self._ids: dict[Any, list[int]] = {}

@@ -1,0 +1,69 @@
+"""MuJoCo Warp's model, with the fields that differ by world in torch's memory."""
+
+import copy
+import dataclasses
+
+import mujoco
+import mujoco_warp as mjw
+import warp as wp
+from torch import Tensor
+
+from gaitway.errors import InputError
+from gaitway.sim.backend import WITHOUT_CONSTANTS
+
+# Warp has neither stage, and refuses a model that turns one off.
+_ABSENT = mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value | mujoco.mjtDisableBit.mjDSBL_AUTORESET.value
+_PER_WORLD = {
+    field.name
+    for field in dataclasses.fields(mjw.Model)
+    if getattr(field.type, "shape", ())[:1] == ("*",)
+}
+# `set_const` fills only as many rows as each of these has.
+_CONSTANTS = (
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0", "eq_data"),
+    *("tendon_length0", "tendon_invweight0", "wrap_prm", "cam_pos0", "cam_poscom0", "cam_mat0"),
+)
+_OF_SIZES = ("geom_aabb", "geom_rbound", "geom_fluid")  # large on a terrain, so kept apart
+
+
+class WarpModel:
+    """Make it, and call it, on Warp's device."""
+
+    def __init__(self, model: mujoco.MjModel, worlds: int) -> None:
+        self.host, self._worlds = copy.copy(model), worlds
+        self.host.opt.disableflags &= ~_ABSENT
+        try:
+            self.arrays = mjw.put_model(self.host)
+        except (NotImplementedError, ValueError) as error:
+            raise InputError(
+                f"MuJoCo Warp cannot simulate this model: {str(error).rstrip('.')}. "
+                "MuJoCo can, on the CPU"
+            ) from None
+        self.arrays.opt.warn_overflow = 0  # or each world prints, in every substep
+        self.has_constants = False
+        """Whether `set_const` has anything to do."""
+        self._rows: dict[str, Tensor] = {}
+
+    def vary(self, name: str) -> Tensor:
+        """Give each world its own row of a field. It has the shape of MuJoCo's."""
+        field, shared = getattr(self.host, name), getattr(self.arrays, name, None)
+        if name == "geom_priority":  # Warp has one for all worlds: the first's
+            rows = wp.to_torch(shared).repeat(self._worlds, 1)
+            self.arrays.geom_priority = wp.from_torch(rows[0])
+            return rows
+        if name not in _PER_WORLD:
+            raise InputError(f"MuJoCo Warp cannot vary {name} by env. MuJoCo can, on the CPU")
+        if name not in WITHOUT_CONSTANTS:
+            self.has_constants = True
+            for constant in _CONSTANTS + (_OF_SIZES if name == "geom_size" else ()):
+                self._expand(constant)
+        return self._expand(name).view(self._worlds, *field.shape)
+
+    def _expand(self, name: str) -> Tensor:
+        if name not in self._rows:
+            shared = getattr(self.arrays, name)
+            row = wp.to_torch(shared)
+            self._rows[name] = row.repeat(self._worlds, *[1] * (row.dim() - 1))
+            if shared.size:
+                setattr(self.arrays, name, wp.from_torch(self._rows[name], shared.dtype))
+        return self._rows[name]
