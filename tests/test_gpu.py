@@ -5,7 +5,7 @@ import torch
 from samples import flat, near
 
 import gaitway
-from gaitway import InputError, runs
+from gaitway import runs
 from gaitway.runs import RunConfig
 
 pytestmark = pytest.mark.gpu
@@ -47,8 +47,3 @@ def test_cpu_physics_trains_a_gpu_learner_to_walk(tmp_path):
     run = runs.train(RunConfig.of("velocity").changed({"rl_device": "cuda"}), tmp_path)
     runs.export(run)
     assert runs.evaluate(run)["passed"]
-
-
-def test_mujoco_tasks_say_that_they_need_the_cpu():
-    with pytest.raises(InputError, match="MuJoCo tasks run on the CPU"):
-        gaitway.make("velocity", device="cuda")

@@ -20,6 +20,10 @@ _FREE = (
     "agent.save_seconds",
     "agent.eval_every",
     "physics.threads",
+    "physics.engine",
+    "physics.contact_buffer",
+    "physics.constraint_buffer",
+    "physics.deterministic",
     "robot.file",
     "solved.",
 )
@@ -120,6 +124,12 @@ class RunConfig:
         own = {name: getattr(self, name) for name in _own_fields()}
         settings = {"format": FORMAT, "task": self.name} | own | describe(self.task)
         return f"# An episode has at most {env.max_episode_length} steps.\n{dump_yaml(settings)}"
+
+
+def without_warp(task: Declaration) -> Declaration:
+    """For the CPU, where a controller is exported and judged in plain MuJoCo."""
+    asks_for_it = flatten(task).get("physics.engine") == "warp"
+    return apply(task, {"physics.engine": None}) if asks_for_it else task
 
 
 def _own_fields() -> dict[str, Any]:

@@ -11,7 +11,7 @@ from gaitway.env import Env, Summary
 from gaitway.errors import InputError
 from gaitway.managers.task import metric_reaches
 from gaitway.policy import Controller
-from gaitway.runs.config import RunConfig
+from gaitway.runs.config import RunConfig, without_warp
 from gaitway.runs.exporting import readings_of
 from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make, solved_of
@@ -41,7 +41,7 @@ def fresh_env(config: RunConfig, purpose: int = 1) -> Env:
     """With one row for each episode to judge by, and a seed for each `purpose` but training."""
     episodes = solved_of(config.task).values.get("episodes", EPISODES)
     device = config.sim_device if isinstance(config.task, SourceTask) else "cpu"
-    return make(config.task, episodes, device, seed=config.seed + purpose * 1_000_003)
+    return make(without_warp(config.task), episodes, device, config.seed + purpose * 1_000_003)
 
 
 def evaluate(run: Run) -> dict[str, Any]:

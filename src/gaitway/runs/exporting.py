@@ -19,7 +19,7 @@ from gaitway.managers import TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS, TaskController, exported_terms
 from gaitway.policy import FORMAT, METADATA_KEY
 from gaitway.rl import Policy
-from gaitway.runs.config import RunConfig
+from gaitway.runs.config import RunConfig, without_warp
 from gaitway.runs.folder import Run
 from gaitway.sources.base import SourceEnv
 from gaitway.tasks.loading import make
@@ -86,7 +86,7 @@ def export(run: Run, best: bool = False) -> Path:
 def _env_to_export(config: RunConfig) -> Iterator[Env]:
     """On the CPU, with training's number of envs: some learners size their state by it."""
     if not isinstance(config.task, SourceTask):
-        with replace(config, sim_device="cpu").make_env() as env:
+        with replace(config, task=without_warp(config.task), sim_device="cpu").make_env() as env:
             yield env
         return
     with make(config.task, 1, config.sim_device) as env:
