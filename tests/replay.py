@@ -130,7 +130,7 @@ class _Tape:
 
     @torch.inference_mode()
     def undo(self):
-        for storage, saved in self.overwritten.values():
+        for storage, saved in reversed(self.overwritten.values()):  # some overlap
             _bytes(storage).copy_(saved)
         for storage in self.made.values():  # NaN, or -1
             _bytes(storage).fill_(255)

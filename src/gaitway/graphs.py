@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import pickle
 import random
 import traceback
@@ -75,7 +76,8 @@ class Graph(Generic[T]):
     its inputs from tensors that are written in place, and keep its state in such tensors. Work
     that is seen not to, or to wait for the host, is reported once and stays eager.
 
-    `doing` names the part of the work that is running, for that report.
+    `doing` names the part of the work that is running, for that report. With `GAITWAY_GRAPHS=0` in
+    the environment, all work stays eager.
     """
 
     def __init__(
@@ -87,7 +89,8 @@ class Graph(Generic[T]):
     ) -> None:
         self.name, self._work, self._doing = name, work, doing
         device = torch.device(device)
-        self._device = DEVICES[device.type](device) if device.type in DEVICES else None
+        is_wanted = device.type in DEVICES and os.environ.get("GAITWAY_GRAPHS") != "0"
+        self._device = DEVICES[device.type](device) if is_wanted else None
         self.fault: str | None = None
         """Why it stays eager, if it does."""
         self.discard()
@@ -95,6 +98,11 @@ class Graph(Generic[T]):
     @property
     def is_captured(self) -> bool:
         return self._replay is not None
+
+    @property
+    def is_wanted(self) -> bool:
+        """False if it will always be eager."""
+        return self._device is not None
 
     def discard(self) -> None:
         """Forget the capture, after a change to anything in Python that the work depends on."""

@@ -65,7 +65,9 @@ class Launches(TorchDispatchMode):
         return self.launch(name, func, args, kwargs)
 
     def launch(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
-        place, launch = len(self._launches), (name, self._describe([args, [*kwargs.items()]]))
+        is_like = name.endswith("_like") or name.startswith("new_")  # which read no values
+        read = [args[0].shape, args[0].dtype, *args[1:]] if is_like else args
+        place, launch = len(self._launches), (name, self._describe([read, [*kwargs.items()]]))
         self._launches.append(launch)
         if self._before and self._before._launches[place : place + 1] != [launch]:
             self.refuse(

@@ -38,9 +38,14 @@ def put(
         else:
             target.numpy()[rows if columns is None else (rows, columns)] = given
         return
-    index = ... if columns is None else (slice(None), columns)
+    part = target if columns is None else target[:, columns]
     mask = mask.view(-1, *[1] * (target.dim() - 1))
-    target[index] = torch.where(mask, value, target[index]).to(target.dtype)
+    if isinstance(value, Tensor):
+        part.copy_(torch.where(mask, value.to(target.dtype), part))
+    else:
+        part.masked_fill_(mask, value)
+    if isinstance(columns, Tensor):  # then `part` is no view
+        target[:, columns] = part
 
 
 def as_mask(ids: Sequence[int] | Tensor | None, count: int, device: torch.device) -> Tensor:

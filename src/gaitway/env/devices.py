@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from gaitway.errors import InputError
 
@@ -18,6 +21,16 @@ def find_device(name: str | torch.device) -> torch.device:
     if wanted not in present:
         raise InputError(f'device "{name}" is not available. Devices here: {", ".join(present)}.')
     return torch.device(wanted)
+
+
+def uploaded(values: np.ndarray, device: torch.device) -> Tensor:
+    """A new float32 tensor. Values that were seen before are not copied from the host again."""
+    return _uploaded(values.astype(np.float32).tobytes(), values.shape, device).clone()
+
+
+@lru_cache(maxsize=1024)
+def _uploaded(data: bytes, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.tensor(np.frombuffer(data, np.float32).reshape(shape), device=device)
 
 
 @contextmanager

@@ -11,9 +11,11 @@ from gymnasium import spaces
 from torch import Tensor
 
 from gaitway.env.contract import Env, Observations, Rows, Step
-from gaitway.env.devices import find_device
+from gaitway.env.devices import find_device, uploaded
 from gaitway.env.divergence import DivergenceWatch
 from gaitway.env.random import RowRandom
+from gaitway.env.replay import ReplayedStep
+from gaitway.env.snapshot import Snapshot
 from gaitway.env.state import State
 from gaitway.env.statistics import EpisodeStatistics
 from gaitway.env.timing import steps_in
@@ -38,6 +40,10 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
     Keep state in `buffer`s, draw from `random`, and write `start`, `advance`, `observe` and
     `rewards`. Resets, final observations, time limits, divergence, statistics and saving follow.
     """
+
+    use_graph: bool = True
+    """On CUDA, whether a step is captured as a graph. It may be changed at any time."""
+    _replayed: ReplayedStep | None = None
 
     def __init__(
         self,
@@ -145,7 +151,9 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.previous_action = self.buffer("previous_action", *space.shape, dtype=dtype)
 
     def tensor(self, values: Any) -> Tensor:
-        """A float32 constant on the env's device."""
+        """A float32 constant on the env's device. A captured step may ask for one too."""
+        if not self.all_rows.is_cpu:
+            return uploaded(np.asarray(values), self.device)
         return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.device)
 
     def step(self, action: Tensor) -> Step:
@@ -155,6 +163,21 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             raise InputError(
                 f"action: has shape {tuple(action.shape)}, not {tuple(self.action.shape)}"
             )
+        if self._replayed and self.use_graph:
+            return self._replayed(action)
+        return self._step(action)
+
+    @property
+    def is_captured(self) -> bool:
+        """Whether steps are being replayed from a CUDA graph."""
+        return bool(self._replayed and self.use_graph and self._replayed.graph.is_captured)
+
+    def recapture(self) -> None:
+        """Capture the step again, after a change that it depends on and gaitway cannot see."""
+        if self._replayed:
+            self._replayed.discard()
+
+    def _step(self, action: Tensor) -> Step:
         # Inference mode makes each call a quarter cheaper. What leaves is copied outside it.
         with torch.inference_mode():
             *outcome, ended = self._move_on(action)
@@ -250,7 +273,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.restored()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self._replayed = True, None
         self.registered = State()  # adopted tensors keep their simulator alive
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -297,6 +320,28 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         )
         self._call("review", ~self.all_rows)
         self.reset(self._seed)
+        if not self.all_rows.is_cpu:
+            # Discrete actions too come as floats, in which a NaN still shows.
+            dtype = torch.float32 if self.action_bounds else torch.float64
+            self._replayed = ReplayedStep(
+                f"{type(self).__name__}'s step",
+                self._whole_step,
+                torch.zeros(self.action.shape, dtype=dtype, device=self.device),
+                lambda: Snapshot(self._watched(), self._unwatched()),
+                lambda: self.random.stream,
+            )
+
+    def _whole_step(self, action: Tensor) -> Step:
+        """A step that takes nothing over from the one before but buffers."""
+        return self._step(action)
+
+    def _watched(self) -> dict[str, Any]:
+        """By name, where the Python values that a step depends on are found."""
+        return {"env": self}
+
+    def _unwatched(self) -> list[Any]:
+        """What changes in Python with no effect on a later step."""
+        return [self.random, self._replayed]
 
     def _probe(self, hook: str) -> list[str]:
         values = self._call(hook)

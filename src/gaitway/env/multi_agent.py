@@ -91,7 +91,10 @@ class MultiAgentEnv(DirectEnv):
         """As any env's, with each agent's own reward in `extras["agent_rewards"]`."""
         if isinstance(action, Mapping):
             raise InputError("action: is a dict. To step by agent, use gaitway.PerAgentEnv(env)")
-        step = super().step(action)
+        return super().step(action)
+
+    def _step(self, action: Tensor) -> Step:
+        step = super()._step(action)
         extras, counts = step[4], self._term_counts
         lines = (self._earned * self.reward_weights).masked_fill_(extras["diverged"], 0)
         own = dict(zip(counts, lines.split(list(counts.values())), strict=True))

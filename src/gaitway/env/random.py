@@ -50,12 +50,12 @@ class RowRandom:
 
     def begin(self, stream: str) -> None:
         """Go to the start of `stream`. The env calls this before each hook and term."""
-        self._stream, self._draws = stream, 0
+        self.stream, self._draws = stream, 0
 
     def uniform(self, low: float | Tensor, high: float | Tensor, *shape: int) -> Tensor:
         """Uniform between `low` and `high`. Shape (num_envs, *shape)."""
         width = math.prod(shape)
-        place = self._stream, self._draws, width
+        place = self.stream, self._draws, width
         self._draws += 1
         if place not in self._salts:
             self._salts[place] = self._words(repr(place[:2]), width, "<i4")[:, None]

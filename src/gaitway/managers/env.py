@@ -53,6 +53,7 @@ class TaskEnv(SceneEnv):
         self.inferred: dict[str, Any] = {}
         """What was worked out for the settings that are null, by dotted path."""
         self._stateful: dict[str, Any] = {}
+        self._terms: dict[str, Any] = {}
         with one_torch_thread():
             self._build(task, substeps)
 
@@ -152,7 +153,7 @@ class TaskEnv(SceneEnv):
                 raise InputError(f"func: {term.name} lacks {missing}")
             self._building = f"{path}."
             self.random.begin(path)
-            built = term.build(*args)
+            built = self._terms[path] = term.build(*args)
             self._building = ""
         for setting, value in getattr(built, "inferred", {}).items():
             self.inferred[f"{path}.{setting}"] = value
@@ -246,6 +247,12 @@ class TaskEnv(SceneEnv):
             return None
         mirrors = {name: group.mirror() for name, group in self.observations.items()}
         return Symmetry(mirrors, self.actions.mirror(), side)
+
+    def _watched(self) -> dict[str, Any]:
+        return self._terms | super()._watched()
+
+    def _unwatched(self) -> list[Any]:
+        return [*super()._unwatched(), self.task, self.inferred]
 
     def _observation_parts(self, observations: Observations) -> Iterator[tuple[str, Tensor]]:
         for name, group in self.observations.items():

@@ -20,8 +20,22 @@ class SceneEnv(DirectEnv):
     scene: Scene
 
     def step(self, action: Tensor) -> Step:
-        with one_torch_thread():
-            return super().step(action)
+        self._require_open()
+        if self.scene.review():
+            self.recapture()
+        if self._replayed is None:
+            with one_torch_thread():
+                return super().step(action)
+        step = super().step(action)
+        self.scene.forget()  # a replay has moved the state, and run no Python
+        return step
+
+    def _whole_step(self, action: Tensor) -> Step:
+        self.scene.forget()
+        return super()._whole_step(action)
+
+    def _unwatched(self) -> list[Any]:
+        return [*super()._unwatched(), *self.scene.caches()]
 
     def reset(
         self, seed: int | None = None, env_ids: Rows | None = None

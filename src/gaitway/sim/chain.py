@@ -152,12 +152,24 @@ def _cross(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _solve(matrix: Tensor, vector: Tensor, identity: Tensor) -> Tensor:
-    """Gauss-Jordan elimination, which needs no pivoting as `matrix` is positive definite."""
-    table = torch.cat([matrix, vector[:, None]], 1)
+    return _eliminate(torch.cat([matrix, vector[:, None]], 1), identity)[:, 0]
+
+
+def _eliminate(table: Tensor, identity: Tensor) -> Tensor:
+    """Gauss-Jordan elimination, which needs no pivoting on a matrix that is positive definite."""
     for line in range(len(identity)):
         column, table = table[:, :1], table[:, 1:]
         table = table - (column - identity[:, line : line + 1]) * (table[line] / column[line])
-    return table[:, 0]
+    return table
+
+
+def solve_definite(matrix: Tensor, right: Tensor) -> Tensor:
+    """`matrix⁻¹ @ right`, with rows first, for matrices that are positive definite."""
+    if matrix.is_cpu:
+        return torch.linalg.solve_ex(matrix, right).result
+    # On CUDA torch may choose MAGMA, which cannot be captured.
+    identity = torch.eye(matrix.shape[1], device=matrix.device)[..., None]
+    return _eliminate(torch.cat([matrix, right], 2).permute(1, 2, 0), identity).permute(2, 0, 1)
 
 
 def _pose(matrix: np.ndarray, origin: np.ndarray) -> np.ndarray:

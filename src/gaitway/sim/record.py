@@ -94,7 +94,7 @@ class _LastStage:
             )
         self._backend, self._base = backend, int(model.jnt_bodyid[0])
         first = model.nout - len(robot.drives)
-        self._drives = [first + list(robot.drives).index(joint) for joint in robot.joints]
+        self._drives = scene.index([first + list(robot.drives).index(x) for x in robot.joints])
         bodies = "xpos", "xquat", "xmat", "cvel", "subtree_com"
         self._of_base = [backend.trace(field)[:, -1, self._base] for field in bodies]
         self._of_drives = [backend.trace(f"actuator_{x}")[:, -1] for x in ("length", "velocity")]

@@ -73,6 +73,7 @@ class Scene:
         self._cache: dict[Hashable, Tensor] = {}
         self._written: list[Tensor] = []
         self._ids: dict[Any, list[int]] = {}
+        self._indices: dict[Hashable, Any] = {}
         self.diverged = torch.zeros(owner.num_envs, dtype=torch.bool, device=owner.device)
         """The worlds that went unstable in the last step."""
         robot.bind(self)
@@ -112,6 +113,14 @@ class Scene:
             self._cache[name] = compute()
         return self._cache[name]
 
+    def forget(self) -> None:
+        """Drop what was computed from the state."""
+        self._cache.clear()
+
+    def caches(self) -> list[Any]:
+        """The parts that change by being read."""
+        return [self.backend, self._cache, self._ids, self._indices]
+
     def read(self, field: str) -> Tensor:
         """`qpos`, `qvel` or another vector of MuJoCo's state."""
         if field not in self._cache:
@@ -142,9 +151,10 @@ class Scene:
 
         Each value broadcasts to (num_envs, len(ids), ...).
         """
-        columns = as_columns(ids, mask.device)
+        if (key := ("columns", *ids)) not in self._indices:
+            self._indices[key] = as_columns(ids, self.owner.device)
         for field, value in fields.items():
-            put(self.backend.parameter(field), mask, value, columns)
+            put(self.backend.parameter(field), mask, value, self._indices[key])
         self.derive(mask)
 
     def derive(self, mask: Tensor) -> None:
@@ -161,6 +171,12 @@ class Scene:
             self._ids[kind, patterns] = [first + index for index in found]
         return self._ids[kind, patterns]
 
+    def index(self, ids: list[int]) -> Tensor:
+        """`ids` on the device. Indexing by the list itself would copy it there every time."""
+        if (key := tuple(ids)) not in self._indices:
+            self._indices[key] = torch.tensor(ids, dtype=torch.int64, device=self.owner.device)
+        return self._indices[key]
+
     def output(self, field: str, stage: int) -> Tensor:
         """A field of `MjData`, computed up to the `mjtStage` for the present state."""
         return self.cached(f"{field} {stage}", lambda: self.backend.output(field, stage).float())
@@ -174,24 +190,24 @@ class Scene:
             places[rows, model.M_colind] = places[model.M_colind, rows] = np.arange(len(rows))
             self._ids[key] = places[np.ix_(dofs, dofs)].ravel().tolist()
         entries = torch.nn.functional.pad(self.output("M", VELOCITIES), (0, 1))
-        return entries[:, self._ids[key]].view(-1, len(dofs), len(dofs))
+        return entries[:, self.index(self._ids[key])].view(-1, len(dofs), len(dofs))
 
     def bias(self, dofs: list[int]) -> Tensor:
         """The efforts that cancel Coriolis forces and uncompensated gravity: (num_envs, dofs)."""
         whole = self.output("qfrc_bias", VELOCITIES) - self.output("qfrc_gravcomp", VELOCITIES)
-        return whole[:, dofs]
+        return whole[:, self.index(dofs)]
 
     def body_pos(self, bodies: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, bodies, 3)."""
-        return self.output("xpos", POSITIONS)[:, self.find("body", bodies)]
+        return self.output("xpos", POSITIONS)[:, self.index(self.find("body", bodies))]
 
     def body_quat(self, bodies: Patterns) -> Tensor:
         """Shape (num_envs, bodies, 4)."""
-        return self.output("xquat", POSITIONS)[:, self.find("body", bodies)]
+        return self.output("xquat", POSITIONS)[:, self.index(self.find("body", bodies))]
 
     def site_pos(self, sites: Patterns) -> Tensor:
         """In the world's frame. Shape (num_envs, sites, 3)."""
-        return self.output("site_xpos", POSITIONS)[:, self.find("site", sites)]
+        return self.output("site_xpos", POSITIONS)[:, self.index(self.find("site", sites))]
 
     def sensor_data(self, sensors: Patterns) -> Tensor:
         """The readings of the file's own sensors, side by side. Shape (num_envs, total width)."""

@@ -12,7 +12,7 @@ from gaitway.errors import InputError
 from gaitway.managers import DriveTerm, Remembered, TaskEnv
 from gaitway.managers.drive_terms import Affine, Clip
 from gaitway.sim.arm import END_EFFECTOR
-from gaitway.sim.chain import pose_error
+from gaitway.sim.chain import pose_error, solve_definite
 from gaitway.sim.rotations import euler_to_quat, quat_to_matrix
 
 _AXES = ("x", "y", "z", "rx", "ry", "rz")
@@ -228,12 +228,12 @@ class OperationalSpaceTerm(_PoseTerm):
         away = robot.default_joint_pos(joints) - robot.joint_pos(joints)
         posture = (self._posture[0] * away - self._posture[1] * robot.joint_vel(joints))[..., None]
         # The force adds to the posture's acceleration whatever the pose still needs.
-        mobility = jacobian @ torch.linalg.solve_ex(inertia, jacobian.mT).result
+        mobility = jacobian @ solve_definite(inertia, jacobian.mT)
         mobility = mobility + 1e-3 * torch.eye(
             error.shape[1], device=error.device
         )  # for singular poses
         wanted = (self._gains[0] * error - self._gains[1] * speed)[..., None] - jacobian @ posture
-        torque = jacobian.mT @ torch.linalg.solve_ex(mobility, wanted).result + inertia @ posture
+        torque = jacobian.mT @ solve_definite(mobility, wanted) + inertia @ posture
         super().apply(torque[..., 0] + scene.bias(self._dofs))
 
 
