@@ -32,6 +32,8 @@ class WarpModel:
     def __init__(self, model: mujoco.MjModel, worlds: int) -> None:
         self.host, self._worlds = copy.copy(model), worlds
         self.host.opt.disableflags &= ~_ABSENT
+        if model.opt.solver == mujoco.mjtSolver.mjSOL_PGS.value:  # which Warp lacks
+            self.host.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # finds the same forces
         try:
             self.arrays = mjw.put_model(self.host)
         except (NotImplementedError, ValueError) as error:
