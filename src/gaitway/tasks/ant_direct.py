@@ -52,7 +52,7 @@ class AntDirect(Runner):
         terms.reset_with_noise(self, mask, pos=0.1, vel_std=0.1)
 
     def contacts(self) -> Tensor:
-        return self.record.read("cfrc_ext")[:, 1:].float().flatten(1).clamp_(-1, 1)
+        return self.record.read("cfrc_ext")[:, 1:].float().flatten(1).clamp(-1, 1)
 
     def observe(self) -> Observations:
         state = self.scene.read("qpos")[:, 2:], self.scene.read("qvel")

@@ -53,7 +53,7 @@ def contact_force_l2(
 ) -> Tensor:
     """The squares of the bodies' contact wrenches, each within `clip`, in all at `most`."""
     wrenches = env.sensor(sensor, StepRecord).read("cfrc_ext").float().flatten(1)
-    return wrenches.clamp_(-clip, clip).square_().sum(1).clamp_(max=most)
+    return wrenches.clamp(-clip, clip).square_().sum(1).clamp_(max=most)
 
 
 def height_within(env: SceneEnv, *, heights: Range) -> Tensor:
