@@ -41,7 +41,7 @@ def put(
     part = target if columns is None else target[:, columns]
     mask = mask.view(-1, *[1] * (target.dim() - 1))
     if isinstance(value, Tensor):
-        part.copy_(torch.where(mask, value.to(target.dtype), part))
+        part.copy_(torch.where(mask, value.to(target), part))
     else:
         part.masked_fill_(mask, value)
     if isinstance(columns, Tensor):  # then `part` is no view

@@ -4,20 +4,20 @@ import dis
 import inspect
 import random
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import chain
 from operator import is_
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 _PLAIN = bool, int, float, complex, str, bytes, type(None), np.generic
-_LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+_INSTALLED = {"site-packages", "dist-packages"}
 _LARGEST_ARRAY = 4096  # a larger one counts as changed only when it is replaced
 
 Members = tuple[Iterable[Any], Iterable[Any]]
@@ -108,7 +108,7 @@ class Snapshot:
             if self._is_users(value):
                 yield [*vars(value)], vars(value).values()
                 yield (f"__base{n}__" for n, _ in enumerate(value.__bases__)), value.__bases__
-        elif isinstance(value, SimpleNamespace) or self._is_followed(type(value)):
+        elif isinstance(value, SimpleNamespace | nn.Module) or self._is_followed(type(value)):
             slots = [
                 name for name, _ in inspect.getmembers(type(value), inspect.ismemberdescriptor)
             ]
@@ -138,7 +138,7 @@ class Snapshot:
         if package in sys.stdlib_module_names:
             return False
         file = getattr(sys.modules.get(package), "__file__", None) or ""
-        return package in self._packages or not file.startswith(_LIBRARIES)
+        return package in self._packages or _INSTALLED.isdisjoint(Path(file).parts)
 
     def _is_users(self, thing: Any) -> bool:
         """gaitway's own modules and classes hold nothing that changes."""

@@ -16,6 +16,7 @@ from gaitway.config import match
 from gaitway.errors import InputError
 from gaitway.rows import maybe_any
 from gaitway.sim.mjcf import names_of
+from gaitway.sim.rotations import product
 
 _JOINT = mujoco.mjtJoint
 _METRES_PER_RADIAN = 0.3  # how an error of angle weighs against one of position
@@ -72,9 +73,9 @@ class Chain:
         weights = torch.stack([first, moved.sin(), torch.ones_like(moved)], 1)[:, :, None, None]
         frames = [(self._start * weights[0]).sum(0)]
         for joint in range(1, len(self.joints)):
-            parts = self._moves[joint].mm(frames[-1].flatten(1)).view(3, 4, 3, -1)
+            parts = product(self._moves[joint], frames[-1].flatten(1)).view(3, 4, 3, -1)
             frames.append((parts * weights[joint]).sum(0))
-        return self._end.mm(frames[-1].flatten(1)).view(4, 3, -1), frames
+        return product(self._end, frames[-1].flatten(1)).view(4, 3, -1), frames
 
     def jacobian(self, end: Tensor, frames: list[Tensor]) -> Tensor:
         """The end's linear and angular velocity for each joint's. Shape (joints, 6, rows)."""

@@ -15,7 +15,7 @@ from gaitway.sim.description import ACTUATED, Description
 from gaitway.sim.drives import (
     check_motors,
 )
-from gaitway.sim.rotations import quat_to_matrix, rotate, unrotate
+from gaitway.sim.rotations import product, quat_to_matrix, rotate, unrotate
 
 if TYPE_CHECKING:
     from gaitway.sim.scene import Scene
@@ -94,7 +94,8 @@ class Robot(Description):
         )
         pos, rotation = end[3].T, end[:3].permute(2, 1, 0)
         if chain.floats:
-            return self.base_pos + rotate(self.base_rotation, pos), self.base_rotation @ rotation
+            base = self.base_rotation
+            return self.base_pos + rotate(base, pos), product(base, rotation)
         return pos, rotation
 
     def joint_pos(self, joints: Patterns = ".*") -> Tensor:

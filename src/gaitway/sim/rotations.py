@@ -17,13 +17,20 @@ def _products_to_matrix() -> Tensor:
 _TABLES = {torch.device("cpu"): _products_to_matrix()}  # made now, and never during an export
 
 
+def product(first: Tensor, second: Tensor) -> Tensor:
+    """`first @ second`, for small matrices. A GPU's own has 3 digits if a learner allows TF32."""
+    if first.is_cpu:
+        return first @ second if first.dim() > 2 else first.mm(second)
+    return (first[..., None] * second[..., None, :, :]).sum(-2)
+
+
 def quat_to_matrix(quat: Tensor) -> Tensor:
     """Shape (N, 3, 3), from unit quaternions of shape (N, 4)."""
     parts = quat.T
     products = (parts.unsqueeze(1) * parts).reshape(16, -1)
     if quat.device not in _TABLES:
         _TABLES[quat.device] = _products_to_matrix().to(quat.device)
-    return _TABLES[quat.device].mm(products).view(3, 3, -1).permute(2, 0, 1)
+    return product(_TABLES[quat.device], products).view(3, 3, -1).permute(2, 0, 1)
 
 
 def rotate(matrix: Tensor, vector: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from gaitway.managers import DriveTerm, Remembered, TaskEnv
 from gaitway.managers.drive_terms import Affine, Clip
 from gaitway.sim.arm import END_EFFECTOR
 from gaitway.sim.chain import pose_error, solve_definite
-from gaitway.sim.rotations import euler_to_quat, quat_to_matrix
+from gaitway.sim.rotations import euler_to_quat, product, quat_to_matrix
 
 _AXES = ("x", "y", "z", "rx", "ry", "rz")
 _ABSOLUTE_BOUND = 10.0  # m or rad, so that it cuts off no pose
@@ -223,17 +223,18 @@ class OperationalSpaceTerm(_PoseTerm):
         end, frames = self._chain.frames(robot.joint_pos(self.measured).T)
         error = pose_error(end, self._pose.permute(1, 2, 0))[0].T
         whole = self._chain.jacobian(end, frames)[:, : error.shape[1]].permute(2, 1, 0)
-        speed = (whole @ robot.joint_vel(self.measured)[..., None])[..., 0]
+        speed = product(whole, robot.joint_vel(self.measured)[..., None])[..., 0]
         jacobian, inertia = whole[:, :, self._places], scene.inertia(self._dofs)
         away = robot.default_joint_pos(joints) - robot.joint_pos(joints)
         posture = (self._posture[0] * away - self._posture[1] * robot.joint_vel(joints))[..., None]
         # The force adds to the posture's acceleration whatever the pose still needs.
-        mobility = jacobian @ solve_definite(inertia, jacobian.mT)
+        mobility = product(jacobian, solve_definite(inertia, jacobian.mT))
         mobility = mobility + 1e-3 * torch.eye(
             error.shape[1], device=error.device
         )  # for singular poses
-        wanted = (self._gains[0] * error - self._gains[1] * speed)[..., None] - jacobian @ posture
-        torque = jacobian.mT @ solve_definite(mobility, wanted) + inertia @ posture
+        wanted = (self._gains[0] * error - self._gains[1] * speed)[..., None]
+        force = solve_definite(mobility, wanted - product(jacobian, posture))
+        torque = product(jacobian.mT, force) + product(inertia, posture)
         super().apply(torque[..., 0] + scene.bias(self._dofs))
 
 
