@@ -1,6 +1,5 @@
 """Physics on CPU threads, through `mujoco.batch`."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaitway import ranks
 from gaitway.errors import InputError
 from gaitway.sim.backend import PARAMETERS, WITHOUT_CONSTANTS, Owner
 
 _NEEDED_VERSION = (4, 2)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def require_batch() -> None:
@@ -43,7 +39,9 @@ class CpuBackend:
             log.set()
         self._error = batch.SimulationError
         self._owner, self._substeps = owner, substeps
-        self.batch = batch.Batch(model, owner.num_envs, min(threads or _cores(), owner.num_envs))
+        self.batch = batch.Batch(
+            model, owner.num_envs, min(threads or ranks.cores(), owner.num_envs)
+        )
         self.batch.qpos[:] = qpos
         self._default = self.batch.state[0].copy()
         owner.adopt("physics.state", torch.from_numpy(self.batch.state))
