@@ -135,6 +135,7 @@ def test_a_seed_repeats_across_processes_and_a_resume_is_exact(command, tmp_path
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_an_interrupt_saves_and_says_so(tmp_path, number, code):
     args = "train", "cartpole", "--num-envs=8", "--iterations=100000", "--out", tmp_path / "run"
+    args += ("--device=cpu",)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     words = [sys.executable, "-m", "gaitway", *args]
     with subprocess.Popen(words, start_new_session=True, **pipes) as process:

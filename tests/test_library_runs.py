@@ -83,6 +83,7 @@ def test_sigterm_saves_and_leaves_nothing_running(tmp_path, library):
         "--library",
         library,
         "--iterations=100000",
+        "--device=cpu",
         "--out",
         tmp_path,
     )

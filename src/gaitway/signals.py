@@ -15,13 +15,13 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Gives a list that holds the first signal. A second one interrupts at once."""
+def deferred_signals(repeats: bool = False) -> Iterator[list[int]]:
+    """Gives a list with the first signal. A second interrupts at once, unless one `repeats`."""
     received: list[int] = []
 
     def note(number: int, frame: object) -> None:
         received.append(number)
-        if len(received) > 1:
+        if len(received) > 1 and not repeats:
             raise Interrupted(number)
 
     in_main_thread = threading.current_thread() is threading.main_thread()

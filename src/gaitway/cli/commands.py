@@ -1,15 +1,18 @@
 """What each command does."""
 
 import json
+import logging
 import re
+import signal
 import sys
 import time
 from argparse import Namespace
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from gaitway import runs
+from gaitway import ranks, runs
 from gaitway.cli.progress import progress_display
 from gaitway.cli.show import describe_task
 from gaitway.config import parse_assignments
@@ -39,22 +42,54 @@ def run_show(args: Namespace) -> None:
 
 
 def run_train(args: Namespace) -> None:
-    config = _config_of(args)
-    name = config.name if config.name != DECLARED else Path(args.config or args.words[0]).stem
-    label = re.sub(r"[^\w-]", "-", name.rpartition(":")[2])
-    path = args.out or Path("runs") / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
-    with progress_display(f"Training {name} in {path}") as watch:
-        run = runs.train(config, path, watch)
-    _finish(run)
+    with _as_one_of_all() as is_first:
+        config = _config_of(args)
+        name = config.name if config.name != DECLARED else Path(args.config or args.words[0]).stem
+        label = re.sub(r"[^\w-]", "-", name.rpartition(":")[2])
+        path = args.out or Path("runs") / f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+        if is_first:
+            Run.check_free(path)  # before any time goes into trials
+        if not config.has_devices:
+            config = runs.fastest(
+                config, lambda line: print(line, flush=True) if is_first else None
+            )
+        title = f"Training {name} in {path}\n{_arrangement(config.sim_device, config.rl_device)}"
+        with progress_display(title) as watch:
+            run = runs.train(config, path, watch if is_first else None)
+    if is_first:
+        _finish(run)
 
 
 def run_resume(args: Namespace) -> None:
-    run = Run(args.run)
-    with progress_display(f"Resuming {run.path}") as watch:
-        runs.resume(
-            run, args.iterations, watch, sim_device=args.sim_device, rl_device=args.rl_device
-        )
-    _finish(run)
+    with _as_one_of_all() as is_first:
+        run, sim, rl = Run(args.run), args.sim_device, args.rl_device
+        saved = run.config()
+        devices = _arrangement(sim or saved.sim_device, rl or saved.rl_device)
+        with progress_display(f"Resuming {run.path}\n{devices}") as watch:
+            runs.resume(
+                run, args.iterations, watch if is_first else None, sim_device=sim, rl_device=rl
+            )
+    if is_first:
+        _finish(run)
+
+
+@contextmanager
+def _as_one_of_all() -> Iterator[bool]:
+    """Gives whether this is rank 0, which alone speaks, and exports once the others have left."""
+    with runs.joined():
+        if ranks.rank():
+            logging.getLogger("gaitway").setLevel(logging.ERROR)
+        try:
+            yield ranks.rank() == 0
+        except BaseException:
+            if ranks.count() > 1:  # or torchrun, seeing another fail, might cut the message off
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            raise
+
+
+def _arrangement(sim: str, rl: str | None) -> str:
+    several = f", in each of {ranks.count()} processes" if ranks.count() > 1 else ""
+    return f"The env is on {sim} and the learner on {rl or sim}{several}"
 
 
 def run_export(args: Namespace) -> None:

@@ -7,14 +7,23 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
 from gaitway.errors import GaitwayError, InputError
 from gaitway.signals import Interrupted
 from gaitway.tasks.registry import entries
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # The machine's first process says it, and fails. If this one did, torchrun would end that.
+        if "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("LOCAL_RANK", "0") != "0":
+            self.exit()
+        super().error(message)
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="gaitway",
         description="Train a robot's policy, and export it as one ONNX controller.",
         epilog="Exit codes: 0 done, 1 failed, 2 bad input, 130 and 143 interrupted.",
@@ -65,7 +74,12 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--iterations", "--max_iterations", type=int, metavar="N", help="the total to reach"
         )
-        sub.add_argument("--sim-device", "--device", metavar="D", help="for the env; default: cpu")
+        sub.add_argument(
+            "--sim-device",
+            "--device",
+            metavar="D",
+            help="for the env; with neither device given, train chooses the fastest",
+        )
         sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
     export.add_argument("--best", action="store_true", help="use the best checkpoint, not the last")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
@@ -96,14 +110,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (GaitwayError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        _report(error, f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as interrupt:
-        print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
+        _report(interrupt, f"Interrupted. {interrupt}".strip())
         return 128 + getattr(interrupt, "number", signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def _report(error: BaseException, message: str) -> None:
+    if not getattr(error, "is_echo", False):  # of what another process has reported
+        print(message, file=sys.stderr)
 
 
 def _terminate(number: int, frame: object) -> None:

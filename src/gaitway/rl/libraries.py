@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import torch
 
+from gaitway import ranks
 from gaitway.config import Agent, suggest
 from gaitway.env import Env, MultiAgentEnv
 from gaitway.env.foreign import as_env
@@ -59,6 +60,12 @@ LIBRARIES = {
 }
 MULTI_AGENT = ("ippo", "mappo")
 """The algorithms that train each agent of a `MultiAgentEnv` apart, and no other env."""
+_SEVERAL_PROCESSES = {
+    "gaitway": ("ppo", "grpo"),
+    "rsl_rl": ("ppo", "sac"),
+    "rl_games": ("ppo",),
+    "skrl": ("ppo", "sac", "ippo", "mappo"),
+}
 
 
 def has_schedule(library: str, algo: str) -> bool:
@@ -84,6 +91,12 @@ def make_trainer(
         hint = suggest(algo, chosen.trainers, "algorithms")
         hint = f"These have it: {', '.join(others)}." if others else hint
         raise InputError(f'algo: the library {library} has no "{algo}". {hint}')
+    if ranks.count() > 1 and algo not in _SEVERAL_PROCESSES.get(library, ()):
+        others = [name for name, algos in _SEVERAL_PROCESSES.items() if algo in algos]
+        raise InputError(
+            f"library: {library} cannot share its {algo} between processes. "
+            f"Start it without torchrun, or choose one of these: {', '.join(others)}"
+        )
     env = as_env(env)
     if algo in MULTI_AGENT and not isinstance(env, MultiAgentEnv):
         raise InputError(
@@ -96,7 +109,8 @@ def make_trainer(
             f'Run: pip install "gaitway[{library.replace("_", "-")}]"'
         )
     module, name = chosen.trainers[algo].split(":")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they are about parts of the library that are not used
-        trainer = getattr(import_module(f"gaitway.rl.{module}"), name)
-    return trainer(env, agent, device, seed)
+    with ranks.unannounced():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they are about parts of the library that are not used
+            trainer = getattr(import_module(f"gaitway.rl.{module}"), name)
+        return trainer(env, agent, device, seed)

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gaitway import ranks
 from gaitway.env import Observations
 from gaitway.env.devices import seeded_torch
 from gaitway.env.tree import by_path, tree_map
 from gaitway.errors import GaitwayError, InputError
-from gaitway.rl import snapshot
+from gaitway.rl import moments, snapshot
 from gaitway.rl.adapter import is_unbounded
 from gaitway.rl.libraries import has_schedule
 from gaitway.rl.trainer import Trainer
@@ -36,6 +37,8 @@ class OutsideTrainer(Trainer):
     """Native settings that are not the user's to give, each with the reason."""
     saved: dict[str, str]
     """The trainer's attributes that a checkpoint holds: dotted paths, by their names there."""
+    own: ClassVar[tuple[str, ...]] = ()
+    """The names in `saved` that belong to the episodes under way, and so to one process."""
 
     @abstractmethod
     def build_learner(self) -> None:
@@ -48,6 +51,10 @@ class OutsideTrainer(Trainer):
     def arrange(self, group: str, rows: Tensor) -> Observations:
         """The rows of a group with images, as the groups that the library's CNN takes."""
         return {group: rows}
+
+    def normalizers(self) -> list[moments.Moments]:
+        """Those that the library does not share between processes."""
+        return []
 
     def kept(self) -> tuple[int, str]:
         if self.is_sac:
@@ -80,6 +87,8 @@ class OutsideTrainer(Trainer):
         except InputError:
             raise
         except Exception as error:  # libraries refuse a setting with errors of every kind
+            if ranks.is_lost_contact(error):
+                raise
             raise self._refusal(error) from error
 
     def _refusal(self, error: Exception) -> InputError:
@@ -92,9 +101,12 @@ class OutsideTrainer(Trainer):
         self._steps, self._threads = 0, torch.get_num_threads()
         torch.set_num_threads(1)  # until the rollout ends: idle workers spin on physics' cores
         try:
-            with self._seeded(self.iteration + 1):
+            apart = self.normalizers() if ranks.count() > 1 else []
+            with self._seeded(self.iteration + 1), moments.shared(apart):
                 figures = self.learn()
         except Exception as error:
+            if ranks.is_lost_contact(error):
+                raise
             if any(not x.isfinite().all() for x in self.policy().parameters()):
                 raise self.divergence() from error
             # Some settings are first read in an update.

@@ -1,9 +1,21 @@
 """The run folder, and what is done with it: train, resume, export, evaluate."""
 
 from gaitway.runs.config import RunConfig
+from gaitway.runs.devices import fastest
 from gaitway.runs.evaluation import evaluate
 from gaitway.runs.exporting import export
 from gaitway.runs.folder import Run
+from gaitway.runs.launch import joined
 from gaitway.runs.training import Progress, resume, train
 
-__all__ = ["Progress", "Run", "RunConfig", "evaluate", "export", "resume", "train"]
+__all__ = [
+    "Progress",
+    "Run",
+    "RunConfig",
+    "evaluate",
+    "export",
+    "fastest",
+    "joined",
+    "resume",
+    "train",
+]

@@ -4,9 +4,11 @@ import math
 
 import torch
 
-from gaitway.env import Env
+from gaitway import ranks
+from gaitway.env import Env, Summary
 from gaitway.env.tree import tree_map
 from gaitway.rl import Trainer
+from gaitway.runs import sharing
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import first_episodes, fresh_env
 from gaitway.runs.folder import Run
@@ -15,9 +17,9 @@ from gaitway.runs.folder import Run
 class BestKeeper:
     def __init__(self, run: Run, config: RunConfig) -> None:
         self._run, self._config = run, config
-        self._score = (
-            run.load_checkpoint(best=True)["score"] if run.best_file.is_file() else -math.inf
-        )
+        has_best = ranks.rank() == 0 and run.best_file.is_file()
+        score = run.load_checkpoint(best=True)["score"] if has_best else -math.inf
+        self._score = ranks.gathered(score)[0]
 
     def review(self, trainer: Trainer, env: Env) -> dict[str, float]:
         """Evaluate, if it is time or is the end of a run that has been. Returns figures to log."""
@@ -25,6 +27,15 @@ class BestKeeper:
         every = agent.eval_every
         if every is None or done < every or (done % every and done != agent.iterations):
             return {}
+        summary = ranks.gathered(None if ranks.rank() else self._evaluate(trainer))[0]
+        assert summary is not None
+        if summary.mean_return > self._score:
+            self._score = summary.mean_return
+            sharing.save(self._run, self._config, trainer, env, self._score)
+        figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
+        return {f"eval/{name}": value for name, value in figures.items()}
+
+    def _evaluate(self, trainer: Trainer) -> Summary:
         policy = trainer.policy()
         # The episodes are the same each time, and are not those of the verdict.
         with torch.random.fork_rng(devices=[]), fresh_env(self._config, 2) as world:
@@ -37,11 +48,4 @@ class BestKeeper:
                 )
                 return action
 
-            summary = first_episodes(world, act)
-        if summary.mean_return > self._score:
-            self._score = summary.mean_return
-            self._run.save_checkpoint(
-                self._config, trainer.state_dict(), env.progress(), self._score
-            )
-        figures = {"return": summary.mean_return, "length": summary.mean_length} | summary.metrics
-        return {f"eval/{name}": value for name, value in figures.items()}
+            return first_episodes(world, act)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from gaitway import ranks
 from gaitway.config import Agent, apply, at, describe, dump_yaml, flatten
 from gaitway.config.values import coerce, expand_path
 from gaitway.env import Env
@@ -39,6 +40,8 @@ class RunConfig:
     """By default, the simulation's."""
     library: str = "gaitway"
     algo: str = "ppo"
+    has_devices: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    """Whether a setting gave either device. If none did, the command chooses them."""
     origin: tuple[Declaration, tuple[Layer, ...]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -79,6 +82,8 @@ class RunConfig:
                         own[name] = coerce(settings.pop(name), kind)
             if not 0 <= own.get("seed", 0) < 2**63:
                 raise InputError(f"seed: must be from 0 to 2^63 - 1, not {own['seed']}")
+        if own.keys() & {"sim_device", "rl_device"}:
+            own["has_devices"] = True
         layer, config = replace(layer, settings=settings), replace(self, **own)
         if layer.is_saved or self.origin is None or self.origin[0] is not self.task:
             return replace(config, task=layer.onto(self.task), origin=None)
@@ -98,7 +103,7 @@ class RunConfig:
         return agent_of(self.task)
 
     def make_env(self) -> Env:
-        return make(self.task, self.agent.num_envs, self.sim_device, self.seed)
+        return make(self.task, self.agent.num_envs, self.sim_device, ranks.seed_of(self.seed))
 
     def make_trainer(self, env: Env, to_restore: bool = False) -> Trainer:
         agent = self.agent
@@ -106,7 +111,8 @@ class RunConfig:
             agent = replace(agent, grpo=replace(agent.grpo, reference=None))
         elif agent.grpo.reference and self.algo != "grpo":
             raise InputError(f"agent.grpo.reference: is for --algo grpo, and not for {self.algo}")
-        return make_trainer(env, agent, self.rl_device, self.seed, self.library, self.algo)
+        seed = ranks.seed_of(self.seed)
+        return make_trainer(env, agent, self.rl_device, seed, self.library, self.algo)
 
     def check_reopens(self) -> None:
         """Refuse now what a saved config could not bring back, such as a lambda in an override."""
@@ -134,4 +140,4 @@ def without_warp(task: Declaration) -> Declaration:
 
 def _own_fields() -> dict[str, Any]:
     """The settings of a run that are not its task's, with their types."""
-    return {own.name: own.type for own in fields(RunConfig)[2:-1]}
+    return {own.name: own.type for own in fields(RunConfig)[2:] if own.compare}

@@ -94,11 +94,16 @@ class Run:
         learner: dict[str, Any],
         env: dict[str, Any],
         score: float | None = None,
+        others: Sequence[dict[str, Any]] = (),
     ) -> None:
-        """The last one or, with the `score` of its evaluation, the best one."""
+        """The last one or, with the `score` of its evaluation, the best one.
+
+        `others` has a "learner" and an "env" for each process but the first.
+        """
         content = io.BytesIO()
         settings = config.fixed_settings()
         checkpoint = {"format": FORMAT, "settings": settings, "learner": learner, "env": env}
+        checkpoint |= {"others": list(others)} if others else {}
         torch.save(checkpoint if score is None else checkpoint | {"score": score}, content)
         self.write(self.checkpoint_file if score is None else self.best_file, content.getvalue())
 

@@ -4,17 +4,19 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
+from gaitway import ranks
 from gaitway.env import Env, Summary
 from gaitway.errors import InputError
 from gaitway.managers import SceneEnv
 from gaitway.rl import LIBRARIES, Trainer
 from gaitway.rl.grpo import read_reference
+from gaitway.runs import sharing
 from gaitway.runs.best import BestKeeper
 from gaitway.runs.config import RunConfig
 from gaitway.runs.evaluation import check_judgeable
@@ -27,7 +29,7 @@ from gaitway.tasks.loading import solved_of, with_inferred
 
 @dataclass(frozen=True)
 class Progress:
-    """One finished iteration."""
+    """One finished iteration, of all processes."""
 
     iteration: int
     iterations: int
@@ -42,7 +44,10 @@ Watcher = Callable[[Progress], None]
 
 def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> Run:
     """Train into a new folder. Nothing is written until the whole config has proved usable."""
-    Run.check_free(Path(path))
+    is_first, run = ranks.rank() == 0, Run(ranks.gathered(path)[0])
+    if is_first:
+        Run.check_free(run.path)
+    sharing.check_shareable(config)
     with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
         config = replace(config, task=with_inferred(config.task, env))
         config.check_reopens()
@@ -53,18 +58,21 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
                 "agent.eval_every: must be null, as Isaac Lab allows one env at a time"
             )
         check_judgeable(env, solved_of(config.task))
-        if isinstance(env, SceneEnv):
+        if is_first and isinstance(env, SceneEnv):
             for note in env.scene.robot.notes:
                 logging.getLogger("gaitway").warning("%s: %s", env.scene.robot.file.name, note)
-        if unused := getattr(config.task, "unused", ()):
+        if is_first and (unused := getattr(config.task, "unused", ())):
             logging.getLogger("gaitway").warning(
                 "These settings of the task's agent config are not used: %s", ", ".join(unused)
             )
         text = config.to_yaml(env)
-        run = Run.create(Path(path), LIBRARIES[config.library].packages)
-        with run.locked():
-            run.write(run.config_file, text.encode())
-            run.save_checkpoint(config, trainer.state_dict(), env.progress())
+        ranks.gathered(None)  # every process has got this far
+        with ExitStack() as stack:
+            if is_first:
+                Run.create(run.path, LIBRARIES[config.library].packages)
+                stack.enter_context(run.locked())
+                run.write(run.config_file, text.encode())
+            sharing.save(run, config, trainer, env)
             _learn(run, config, env, trainer, watch)
     return run
 
@@ -81,20 +89,19 @@ def resume(
     changes = {"agent.iterations": iterations, "sim_device": sim_device, "rl_device": rl_device}
     changes = {path: value for path, value in changes.items() if value is not None}
     config = run.config().changed(changes)
+    sharing.check_shareable(config)
     with (
-        run.locked(),
+        nullcontext() if ranks.rank() else run.locked(),
         config.make_env() as env,
         closing(config.make_trainer(env, to_restore=True)) as trainer,
     ):
-        checkpoint = run.load_checkpoint()
-        run.restore(config, trainer, checkpoint)
-        env.resume(checkpoint["env"])
+        sharing.restore(run, config, trainer, env)
         if iterations is not None and iterations < trainer.iteration:
             raise InputError(
                 f"{run.path} has already had {trainer.iteration} iterations. "
                 "The number to give is the total to reach"
             )
-        if changes:
+        if changes and ranks.rank() == 0:
             run.write(run.config_file, config.to_yaml(env).encode())
         _learn(run, config, env, trainer, watch)
 
@@ -122,35 +129,41 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
 
     def report(figures: dict[str, float]) -> None:
         nonlocal saved_at, reported_at
-        now, episodes = time.perf_counter(), env.statistics.pop()
-        rate, reported_at = trainer.samples / (now - reported_at), now
-        figures |= {"time/steps_per_second": rate} | episodes.figures()
+        episodes = env.statistics.pop()
         for group, attribute in ("curriculum", "curriculum"), ("source", "logged"):
             for name, value in getattr(env, attribute, {}).items():
                 mean = torch.as_tensor(value, dtype=torch.float32).mean()
                 figures[f"{group}/{name}"] = mean.item()
+        figures, episodes, samples = sharing.pooled(figures, episodes, trainer.samples)
+        now = time.perf_counter()  # once the slowest process has finished
+        rate, reported_at = samples / (now - reported_at), now
+        figures |= {"time/steps_per_second": rate} | episodes.figures()
         if evaluated := best.review(trainer, env):
             figures, reported_at = figures | evaluated, time.perf_counter()
-        log.write(trainer.iteration, figures)
+        if log:
+            log.write(trainer.iteration, figures)
         if watch:
             watch(Progress(trainer.iteration, agent.iterations, rate, episodes))
-        stopping = bool(signals)  # read once: a signal may come at any moment
-        if stopping or trainer.iteration == agent.iterations or now - saved_at > agent.save_seconds:
-            run.save_checkpoint(config, trainer.state_dict(), env.progress())
+        # Signals are read once, as one may come at any moment. Rank 0's clock decides for all.
+        wishes = ranks.gathered((signals[:1], now - saved_at > agent.save_seconds))
+        stops, is_due = [number for numbers, _ in wishes for number in numbers], wishes[0][1]
+        if stops or is_due or trainer.iteration == agent.iterations:
+            sharing.save(run, config, trainer, env)
             saved_at = now
-        if stopping:
-            raise interruption()
+        if stops:
+            raise interruption(stops[0])
 
-    def interruption() -> Interrupted:
+    def interruption(number: int) -> Interrupted:
         return Interrupted(
-            signals[0],
+            number,
             f"Saved after iteration {trainer.iteration}. Go on with: gaitway resume {run.path}",
         )
 
-    with (
-        deferred_signals() as signals,
-        closing(EventLog(run.events_folder, trainer.iteration + 1)) as log,
-    ):
+    # A scheduler may signal every process, and torchrun then passes its own signal on as well.
+    with deferred_signals(repeats=ranks.count() > 1) as signals, ExitStack() as stack:
+        log = None if ranks.rank() else EventLog(run.events_folder, trainer.iteration + 1)
+        if log:
+            stack.callback(log.close)
         trainer.train(agent.iterations, report)
     if signals:
-        raise interruption()
+        raise interruption(signals[0])

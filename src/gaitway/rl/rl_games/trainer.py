@@ -9,10 +9,12 @@ from rl_games.common.algo_observer import AlgoObserver
 from rl_games.common.tr_helpers import DefaultRewardsShaper
 from torch import Tensor, nn
 
+from gaitway import ranks
 from gaitway.env import Observations
 from gaitway.errors import InputError
 from gaitway.rl.layout import pick
 from gaitway.rl.memory import pack, unpack
+from gaitway.rl.moments import Moments
 from gaitway.rl.outside import OutsideTrainer, under
 from gaitway.rl.pixels import Pixels
 from gaitway.rl.policy import Policy, Squash, Standardize
@@ -85,6 +87,7 @@ class _RlGames(OutsideTrainer):
 
 class RlGamesPPO(_RlGames):
     has_memory = True
+    own = "learner.rnn_states", "learner.dones", "central_value_net.rnn_states"
 
     def arrange(self, group: str, rows: Tensor) -> Observations:
         layout = self.frame.with_images[group]
@@ -113,6 +116,21 @@ class RlGamesPPO(_RlGames):
         if self.learner.normalize_rms_advantage:
             self.saved |= under("learner", "advantage_mean_std")
         self.policy()  # so that what cannot be exported is refused before it is trained
+        if ranks.count() > 1:
+            # Only now: an agent that is built with `multi_gpu` starts a group of its own, on NCCL.
+            for part in self._learners():
+                part.multi_gpu, part.world_size = True, ranks.count()
+                for weights in part.model.parameters():
+                    ranks.from_first(weights.data)
+
+    def _learners(self) -> list[Any]:
+        learner = self.learner
+        return [learner, learner.central_value_net] if learner.has_central_value else [learner]
+
+    def normalizers(self) -> list[Moments]:
+        names = "running_mean", "running_var", "count"
+        modules = nn.ModuleList(part.model for part in self._learners()).modules()
+        return [Moments(x, *names) for x in modules if all(hasattr(x, name) for name in names)]
 
     def learn(self) -> dict[str, float]:
         learner = self.learner

@@ -7,27 +7,43 @@ from typing import Any, ClassVar
 
 import torch
 from rsl_rl import runners
+from rsl_rl.modules import EmpiricalNormalization
 from tensordict import TensorDict
 from torch import Tensor, nn
 
+from gaitway import ranks
 from gaitway.config import suggest
 from gaitway.env import Observations
 from gaitway.errors import InputError
 from gaitway.rl.memory import pack, state_size_of, unpack
+from gaitway.rl.moments import Moments
 from gaitway.rl.outside import OutsideTrainer, under
 from gaitway.rl.pixels import Pixels
 from gaitway.rl.policy import Policy
 from gaitway.rl.rsl_rl.adapter import RslRlVecEnvWrapper
 from gaitway.rl.snapshot import InPlace
 
+_SHARES_NORMALIZERS = not version("rsl-rl-lib").startswith("5.4.")
 _STATISTICS = {
     "Model/mean_policy_std": "policy/std",
     "Model/alpha": "policy/temperature",
 }
 
 
+class _InOurGroup:
+    """Gives a runner's algorithm the process group that exists. Its own would need NCCL."""
+
+    cfg: dict[str, Any]
+
+    def _configure_multi_gpu(self) -> None:
+        super()._configure_multi_gpu()  # type: ignore[misc]
+        if ranks.count() > 1:
+            self.cfg["multi_gpu"] = {"global_rank": ranks.rank(), "world_size": ranks.count()}
+
+
 class _RslRl(OutsideTrainer):
     library, title = "rsl_rl", "RSL-RL"
+    own = "actor_state", "critic_state", "alg._returns", "alg._noise", "alg._noise_steps_left"
     decided: ClassVar[dict[str, str]] = {
         "num_steps_per_env": "it is agent.horizon",
         "obs_groups": "the actor sees the policy group, and the critic the critic group",
@@ -84,9 +100,12 @@ class _RslRl(OutsideTrainer):
             hint = suggest(name, translated.keys() - self.decided.keys(), "settings")
             raise InputError(f"agent.rsl_rl.{name}: has no effect in gaitway's runs. {hint}")
         kind = runners.OffPolicyRunner if self.is_sac else runners.OnPolicyRunner
+        kind = type(kind.__name__, (_InOurGroup, kind), {})
         self.runner = kind(RslRlVecEnvWrapper(self.view), settings, None, str(self.device))
         self.runner.logger.log = self._note
         self.alg = self.runner.alg
+        if ranks.count() > 1:
+            self.alg.broadcast_parameters()
         self.policy()  # so that what cannot be exported is refused before it is trained
 
     def learn(self) -> dict[str, float]:
@@ -148,6 +167,15 @@ class RslRlPPO(_RslRl):
                 self.saved[f"{name}_state"] = f"alg._raw_{name}.rnn.hidden_state"
         if self.alg.rnd:
             self.saved |= under("alg", "rnd", "rnd.optimizer", "rnd.update_counter")
+            for weights in self.alg.rnd.target.parameters():  # which 5.4 leaves apart
+                ranks.from_first(weights.data)
+
+    def normalizers(self) -> list[Moments]:
+        if _SHARES_NORMALIZERS:
+            return []
+        models = nn.ModuleList(filter(None, [self.alg.actor, self.alg.critic, self.alg.rnd]))
+        found = (x for x in models.modules() if isinstance(x, EmpiricalNormalization))
+        return [Moments(x, "_mean", "_var", "count", "_std") for x in found]
 
 
 class RslRlSAC(_RslRl):

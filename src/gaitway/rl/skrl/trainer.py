@@ -1,10 +1,12 @@
 """skrl's agents behind `Trainer`."""
 
+import logging
 from abc import abstractmethod
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import skrl
 import torch
 from skrl.memories.torch import RandomMemory
 from skrl.resources.preprocessors.torch import RunningStandardScaler
@@ -12,8 +14,10 @@ from skrl.resources.schedulers.torch import KLAdaptiveLR
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
+from gaitway import ranks
 from gaitway.config import suggest
 from gaitway.errors import InputError
+from gaitway.rl.moments import Moments
 from gaitway.rl.outside import OutsideTrainer, under
 from gaitway.rl.pixels import past_pixels
 from gaitway.rl.policy import Policy, Standardize
@@ -60,6 +64,26 @@ class _Skrl(OutsideTrainer):
     @abstractmethod
     def make_agent(self, where: dict[str, Any]) -> Any:
         """`where` has the three spaces and the device."""
+
+    def build(self) -> None:
+        # skrl sets these only as it is imported, when it also starts a group of its own, on NCCL.
+        shared = skrl.config.torch
+        shared._rank, shared._world_size = ranks.rank(), ranks.count()
+        shared._is_distributed = ranks.count() > 1
+        if ranks.count() > 1 and self.agent.skrl.get("kl_threshold"):
+            raise InputError(
+                "agent.skrl.kl_threshold: would end an epoch in one process and not in the others"
+            )
+        level = skrl.logger.level
+        skrl.logger.setLevel(max(level, logging.WARNING))  # every process announces its broadcast
+        try:
+            super().build()
+        finally:
+            skrl.logger.setLevel(level)
+
+    def normalizers(self) -> list[Moments]:
+        parts = (x for x in vars(self).values() if isinstance(x, RunningStandardScaler))
+        return [Moments(x, "running_mean", "running_variance", "current_count") for x in parts]
 
     def build_learner(self) -> None:
         self.adapter = adapter = SkrlVecEnvWrapper(self.view, self.device)
@@ -237,6 +261,8 @@ class SkrlSAC(_Skrl):
         )
         if self.learner.cfg.learn_entropy:
             self.saved |= under("learner", "log_entropy_coefficient")
+            if ranks.count() > 1:  # skrl shares every gradient but this one
+                self.learner.log_entropy_coefficient.register_hook(lambda x: ranks.mean(x.clone()))
 
     def learn(self) -> dict[str, float]:
         return super().learn() | {"policy/temperature": float(self.learner._entropy_coefficient)}
