@@ -9,7 +9,7 @@ ENVPOOL := $(VENV)/envpool-1.2.5
 SIMULATORS := isaaclab mjlab maniskill
 PYTHON_3_12 ?= python3.12
 
-.PHONY: walk test test-simulators $(SIMULATORS) format docs bench
+.PHONY: walk test test-simulators $(SIMULATORS) format docs bench gpu
 
 # make walk ROBOT=path/to/robot.xml trains another robot.
 walk: $(VENV)/.installed
@@ -45,6 +45,11 @@ bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0 isaaclab
 	$(VENV)/isaaclab/bin/python benchmarks/isaac_lab.py
 	$(BIN)/python benchmarks/kinematics.py
 	$(BIN)/python benchmarks/training.py
+
+# Each half lists what it could not run. Without a GPU this fails, as it has shown nothing.
+gpu: $(VENV)/.installed-dev
+	$(BIN)/pytest -k "gpu or two_devices"; tested=$$?; \
+		$(BIN)/python benchmarks/gpu.py && exit $$tested
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

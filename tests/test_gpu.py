@@ -6,6 +6,7 @@ from samples import flat, near
 
 import gaitway
 from gaitway import runs
+from gaitway.rl import LIBRARIES
 from gaitway.runs import RunConfig
 
 pytestmark = pytest.mark.gpu
@@ -39,6 +40,16 @@ def test_every_pairing_solves_cartpole_and_resumes_on_the_cpu(tmp_path, sim, rl)
     config = RunConfig.of("cartpole-direct").changed({"sim_device": sim, "rl_device": rl})
     run = runs.train(config, tmp_path)
     runs.resume(run, config.agent.iterations + 1, sim_device="cpu", rl_device="cpu")
+    runs.export(run)
+    assert runs.evaluate(run)["passed"]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("sim", ["cpu", "cuda"])
+@pytest.mark.parametrize("rl", ["cpu", "cuda"])
+def test_every_library_solves_a_mujoco_task_on_every_pairing(tmp_path, library, sim, rl):
+    settings = {"library": library, "sim_device": sim, "rl_device": rl}
+    run = runs.train(RunConfig.of("cartpole").changed(settings), tmp_path)
     runs.export(run)
     assert runs.evaluate(run)["passed"]
 
