@@ -200,7 +200,7 @@ class WarpBackend:
             self._d = mjw.make_data(host, self._worlds, room.contacts, njmax=room.constraints)
             self._d.overflow = wp.from_torch(self._faults)
         self._m.opt.contact_sensor_maxmatch = max(room.matches, self._m.opt.contact_sensor_maxmatch)
-        self._computed = 0
+        self._set_constants()
 
     def _array(self, name: str) -> Any:
         """A field of the workspace, as one row of floats for each world."""
@@ -219,7 +219,7 @@ class WarpBackend:
     def _set_constants(self) -> None:
         self._computed = 0
         if self._model.has_constants:
-            self._jobs.run("constants", lambda: mjw.set_const(self._m, self._d, restore=False))
+            self._jobs.run("constants", partial(self._model.set_constants, self._d))
 
     def _compute(self, extent: int) -> None:
         is_captured = self._jobs.is_torch_capturing
@@ -251,6 +251,8 @@ class WarpBackend:
             if not is_held:
                 self._copy_in("ctrl", self._controls, substep)
             self._simulate(mjw.step)
+            # The solver gives up on a force whose square overflows, and leaves no sign of that.
+            wp.launch(kernels.check, self._worlds, [self._d.qfrc_smooth, self._d.overflow])
             for name, record in self._records.items():
                 self._copy_out(name, record, substep)
         for name in _ADVANCED:
@@ -283,7 +285,7 @@ class WarpBackend:
 
 
 def _rows(tensor: Tensor, substep: int | None) -> Any:
-    return wp.from_torch(tensor if substep is None else tensor.flatten(2)[:, substep])
+    return wp.from_torch(tensor if substep is None else tensor[:, substep].view(len(tensor), -1))
 
 
 def _matrices(quats: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """The few kernels that go between MuJoCo Warp's own."""
 
+# Warp's decorators have no types, and those of `tid` cannot tell how many indices it gives.
+# mypy: disable-error-code="misc, untyped-decorator"
+
 import warp as wp
 from mujoco_warp import OverflowType
 
@@ -19,6 +22,30 @@ def copy(source: wp.array2d[float], target: wp.array2d[float]) -> None:
 def copy_to_flags(source: wp.array2d[float], target: wp.array2d[bool]) -> None:
     world, column = wp.tid()
     target[world, column] = source[world, column] != 0.0
+
+
+@wp.func
+def _scalar_last(quat: wp.quat) -> wp.quat:
+    return wp.quat(quat[1], quat[2], quat[3], quat[0])
+
+
+@wp.kernel
+def place_geoms(
+    bodies: wp.array[int],
+    local_pos: wp.array2d[wp.vec3],
+    local_quat: wp.array2d[wp.quat],
+    body_pos: wp.array2d[wp.vec3],
+    body_quat: wp.array2d[wp.quat],
+    pos: wp.array2d[wp.vec3],
+    quat: wp.array2d[wp.quat],
+) -> None:
+    """Warp's own kinematics skip the geoms that are fixed to the world."""
+    world, geom = wp.tid()
+    frame = _scalar_last(body_quat[world, bodies[geom]])
+    offset = wp.quat_rotate(frame, local_pos[world, geom])
+    pos[world, geom] = body_pos[world, bodies[geom]] + offset
+    turn = frame * _scalar_last(local_quat[world, geom])
+    quat[world, geom] = wp.quat(turn[3], turn[0], turn[1], turn[2])
 
 
 @wp.func
@@ -57,6 +84,13 @@ def contain(
         _clear(qvel[world])
         _clear(guess[world])
         _clear(ctrl[world])
+
+
+@wp.kernel
+def check(values: wp.array2d[float], faults: wp.array[int]) -> None:
+    world = wp.tid()
+    if not _is_sound(values[world]):
+        faults[world] = faults[world] | UNSTABLE
 
 
 @wp.kernel
