@@ -84,6 +84,13 @@ $(VENV)/mjlab/.installed $(VENV)/maniskill/.installed: pyproject.toml | $(BIN)/p
 	$(@D)/bin/python -m pip install --quiet --no-compile torch==2.13.0 hypothesis pytest $(WANTED)
 	touch $@
 
+# A peer in the benchmarks, without gaitway. RSL-RL 6.1 breaks its logger.
+$(VENV)/unilab/.installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile \
+		torch==2.13.0 "unilab[mujoco]==1.5.2" rsl-rl-lib==5.5.2
+	touch $@
+
 # Only its adapters are used, to compare with.
 $(VENV)/isaaclab-%: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --ignore-requires-python --target $@ isaaclab==$*
