@@ -20,6 +20,7 @@ from gaitway.errors import InputError
 from gaitway.runs import Run, RunConfig
 from gaitway.tasks.files import DECLARED
 
+_SETTING = re.compile(r"[\w.\-]+=")
 _VERDICTS = {
     True: "PASSED",
     False: "NOT PASSED",
@@ -102,6 +103,14 @@ def run_eval(args: Namespace) -> None:
     print(json.dumps(result) if args.json else _verdict(result))
 
 
+def run_bench(args: Namespace) -> None:
+    from gaitway.cli.bench import bench  # which no other command should wait for
+
+    if not (args.task or args.config) and all(map(_SETTING.match, args.words)):
+        args.task = "velocity"
+    bench(_config_of(args), args.seconds, args.json)
+
+
 def _finish(run: Run) -> None:
     print(f"Wrote {runs.export(run)}", flush=True)
     result = runs.evaluate(run)
@@ -115,7 +124,7 @@ def _finish(run: Run) -> None:
 def _config_of(args: Namespace) -> RunConfig:
     """The task, then the config file's settings, then the command line's."""
     words = list(args.words)
-    name = words.pop(0) if words and not re.match(r"[\w.\-]+=", words[0]) else None
+    name = words.pop(0) if words and not _SETTING.match(words[0]) else None
     if name and args.task:
         raise InputError(f"the task is given twice, as {name} and as --task {args.task}")
     name = name or args.task

@@ -40,8 +40,9 @@ def build_parser() -> argparse.ArgumentParser:
     resume = command("resume", "Go on with a run from its checkpoint, then export and evaluate.")
     evaluate = command("eval", "Evaluate a run's policy.onnx.")
     export = command("export", "Write a run's policy.onnx from its checkpoint.")
+    bench = command("bench", "Show where a task's time goes, and the sizes that suit this machine.")
 
-    for sub in show, train:
+    for sub in show, train, bench:
         sub.add_argument(
             "words",
             nargs="*",
@@ -66,7 +67,8 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="A",
         help="ppo (default); grpo; sac, in other libraries; ippo or mappo, in skrl",
     )
-    train.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
+    for sub in train, bench:
+        sub.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     for sub in resume, evaluate, export:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
@@ -74,6 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--iterations", "--max_iterations", type=int, metavar="N", help="the total to reach"
         )
+    for sub in train, resume, bench:
         sub.add_argument(
             "--sim-device",
             "--device",
@@ -82,7 +85,9 @@ def build_parser() -> argparse.ArgumentParser:
         )
         sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
     export.add_argument("--best", action="store_true", help="use the best checkpoint, not the last")
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    bench.add_argument("--seconds", type=float, default=12.0, help="to measure for; default: 12")
+    for sub in evaluate, bench:
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 

@@ -30,10 +30,10 @@ def describe_task(config: RunConfig) -> str:
         spaces = [("action", _space(env.single_action_space))]
         spaces += [(name, _space(space)) for name, space in env.single_observation_space.items()]
         spaces.append(("episode", f"at most {env.max_episode_length} steps of {env.step_dt:g} s"))
-        sections = [_table("Settings", settings), _table("Spaces", spaces)]
+        sections = [table("Settings", settings), table("Spaces", spaces)]
         if isinstance(env, TaskEnv):
-            sections += [_table("Robot", _robot(env)), _table("Joints", _joints(env))]
-            sections.insert(-2, _table("Physics", _physics(env)))
+            sections += [table("Robot", _robot(env)), table("Joints", _joints(env))]
+            sections.insert(-2, table("Physics", _physics(env)))
     return "\n\n".join(sections)
 
 
@@ -117,7 +117,7 @@ def _space(space: Any) -> str:
     return " ".join(str(space).split())
 
 
-def _table(title: str, rows: Sequence[Sequence[str]]) -> str:
+def table(title: str, rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "\n  ".join([title, *lines])
