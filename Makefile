@@ -39,12 +39,15 @@ format: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/catalog.py
 
-bench: $(VENV)/.installed-dev $(VENV)/isaaclab-3.0.0 isaaclab
+bench: $(VENV)/.installed-dev $(ENVPOOL) $(VENV)/isaaclab-3.0.0 isaaclab mjlab \
+		$(VENV)/unilab/.installed
 	$(BIN)/python benchmarks/stepping.py
+	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/adapters.py --isaac-lab $(VENV)/isaaclab-3.0.0
 	$(VENV)/isaaclab/bin/python benchmarks/isaac_lab.py
 	$(BIN)/python benchmarks/kinematics.py
-	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/breadth.py
+	$(BIN)/python benchmarks/race.py command gaitway rsl_rl unilab
 
 # Each half lists what it could not run. Without a GPU this fails, as it has shown nothing.
 gpu: $(VENV)/.installed-dev

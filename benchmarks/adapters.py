@@ -5,82 +5,44 @@ For Isaac Lab's, give `--isaac-lab` a folder that holds its `isaaclab_rl` packag
 """
 
 import argparse
-import statistics
 import sys
 import time
 import warnings
 from importlib import import_module
+from itertools import cycle, islice, repeat
+from timeit import timeit
 from types import ModuleType, SimpleNamespace
 
-import numpy as np
 import torch
-from gymnasium import spaces
+from idle import ACTIONS, Idle
+from tables import head, row
 
-from gaitway.env import Env
-from gaitway.env.state import State
-from gaitway.env.statistics import EpisodeStatistics
-
-ACTIONS, STEPS, ROUNDS = 12, 250, 9
+from gaitway.bench.stepping import take_turns
 
 
-class Idle(Env):
-    """Gives the same tensors at every step. Episodes of all ages last `length` steps."""
-
-    step_dt, is_finite_horizon = 0.02, False
-    cfg = SimpleNamespace(is_finite_horizon=False)
-
-    def __init__(self, num_envs, width, length):
-        self.num_envs, self.device, self.max_episode_length = num_envs, torch.device("cpu"), length
-        self.episode_length_buf = torch.arange(num_envs) * 7919 % length
-        self.single_observation_space = spaces.Dict(policy=spaces.Box(-np.inf, np.inf, (width,)))
-        self.single_action_space = spaces.Box(-1, 1, (ACTIONS,))
-        self.obs_buf, self.reward = {"policy": torch.zeros(num_envs, width)}, torch.zeros(num_envs)
-        self.never = torch.zeros(num_envs, dtype=torch.bool)
-        self.ends, self.steps = [self.episode_length_buf == age for age in range(length)], 0
-        self.statistics = EpisodeStatistics(State(), num_envs, self.device, "abcd", "", "ef")
-
-    def step(self, action):
-        self.steps += 1
-        ended = self.ends[self.steps % self.max_episode_length]
-        return self.obs_buf, self.reward, self.never, ended, {"final_obs": self.obs_buf}
-
-    def reset(self, seed=None, env_ids=None):
-        return self.obs_buf, {}
-
-    def get_observations(self):
-        return self.obs_buf
-
-
-def stepper(name, adapter, action):
+def stepper(name, adapter, actions):
     """One step as the library takes it, holding the last one's results as the library does."""
     held = [adapter.reset()]
     if name.startswith("TorchRL"):
         method = adapter.step_and_maybe_reset
 
         def step():
-            held[0] = method(held[0].set("action", action))[1]
+            held[0] = method(held[0].set("action", next(actions)))[1]
     else:
-        given = action.numpy() if name.startswith("SB3") else action
+        if name.startswith(("SB3", "Gymnasium")):
+            actions = cycle([action.numpy() for action in islice(actions, 17)])
 
         def step():
-            held[0] = adapter.step(given)
+            held[0] = adapter.step(next(actions))
 
     return step
 
 
-def microseconds(steppers):
-    """The median of some rounds, in which they take turns."""
-    rounds = [[] for _ in steppers]
-    for _ in range(ROUNDS):
-        for step, times in zip(steppers, rounds, strict=True):
-            start = time.perf_counter()
-            for _ in range(STEPS):
-                step()
-            times.append((time.perf_counter() - start) / STEPS * 1e6)
-    return [statistics.median(times) for times in rounds]
+def repeated(step, count, clock=time.perf_counter):
+    return lambda: timeit(step, timer=clock, number=count) / count
 
 
-def makers(isaac_lab):
+def makers(isaac_lab=None):
     def ours(module, name, **settings):
         return lambda env: getattr(import_module(f"gaitway.rl.{module}"), name)(env, **settings)
 
@@ -105,6 +67,7 @@ def makers(isaac_lab):
         "skrl": [ours("skrl", "SkrlVecEnvWrapper")],
         "SB3": [ours(*sb3), theirs(*sb3)],
         "SB3, all infos": [ours(*sb3, fast_variant=False), theirs(*sb3, fast_variant=False)],
+        "Gymnasium": [ours("gymnasium", "GymVectorEnv")],
         "TorchRL": [
             ours("torchrl", "TorchRLWrapper"),
             theirs("torchrl.vecenv_wrapper", "IsaacLabTorchRLWrapper"),
@@ -121,12 +84,11 @@ if __name__ == "__main__":
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    head("Microseconds of a step", "Adapter", "Envs", "gaitway", "Isaac Lab", "Ratio")
     for num_envs in args.num_envs:
-        action = torch.zeros(num_envs, ACTIONS)
+        actions = repeat(torch.zeros(num_envs, ACTIONS))
         for name, pair in makers(args.isaac_lab).items():
             envs = [make(Idle(num_envs, args.width, args.length)) for make in pair if make]
-            ours, *peer = microseconds([stepper(name, env, action) for env in envs])
-            beside = (
-                f"   Isaac Lab's {peer[0]:8.1f} µs   {ours / peer[0]:.2f} of it" if peer else ""
-            )
-            print(f"{name:15} {num_envs:6} envs {ours:8.1f} µs{beside}", flush=True)
+            ours, *peer = take_turns([repeated(stepper(name, x, actions), 50) for x in envs], 0.5)
+            beside = (peer[0] * 1e6, ours / peer[0]) if peer else (None, None)
+            row(name, num_envs, ours * 1e6, *beside)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,34 +11,46 @@ import time
 from pathlib import Path
 
 from robots import GO1
+from tables import head, row, text
 
 
-def measure(arguments, seed):
-    with tempfile.TemporaryDirectory() as folder:
-        words = [sys.executable, "-m", "gaitway", "train", *arguments]
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*words, f"--seed={seed}", "--out", folder], stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"exit code {process.returncode}")
-        result = json.loads(Path(folder, "eval.json").read_text())
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    figures = "  ".join(
-        f"{name} {value:.3g}" for name, value in result.items() if value is not None
+def peak_bytes(usage):
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def command(*words):
+    """The seconds and the peak memory of a `gaitway` command."""
+    start, words = time.perf_counter(), [sys.executable, "-m", "gaitway", *map(str, words)]
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"exit code {process.returncode} from {' '.join(words)}")
+    return time.perf_counter() - start, peak_bytes(usage)
+
+
+def over_seeds(arguments, seeds):
+    runs = []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, peak = command("train", *arguments, f"--seed={seed}", "--out", folder)
+            verdict = json.loads(Path(folder, "eval.json").read_text())
+        runs.append({"seed": seed, "seconds": seconds, "megabytes": peak / 1e6} | verdict)
+        if not seed:
+            head("`gaitway train`, from start to exit", *runs[0])
+        row(*runs[-1].values())
+    times = sorted(run["seconds"] for run in runs)
+    print(
+        f"\n{sum(bool(run['passed']) for run in runs)} of {seeds} pass. Seconds: a median of "
+        f"{text(statistics.median(times))}, from {text(times[0])} to {text(times[-1])}."
     )
-    print(f"seed {seed}  {seconds:.1f} s  {megabytes:.0f} MB  {figures}", flush=True)
-    return result["passed"]
+    return runs
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog="Other arguments go to the command."
+        description=__doc__, epilog="Other arguments go to the command.", allow_abbrev=False
     )
     parser.add_argument("--seeds", type=int, default=10)
     args, arguments = parser.parse_known_args()
-    arguments = arguments or ["velocity", "--robot", str(GO1)]
-    print(f"{sum(measure(arguments, seed) for seed in range(args.seeds))} of {args.seeds} passed")
+    over_seeds(arguments or ["velocity", "--robot", GO1], args.seeds)
