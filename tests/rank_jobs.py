@@ -3,6 +3,7 @@
 import copy
 import signal
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -23,6 +24,8 @@ SHARED = [
     ("skrl", "sac"),
     ("skrl", "mappo"),
 ]
+if version("rsl-rl-lib").startswith("5."):  # `make test` runs these again, for its PPO alone
+    SHARED = [("rsl_rl", "ppo")]
 ONE_STEP = {"agent.epochs": 1, "agent.minibatches": 1, "agent.max_grad_norm": 1e6}
 
 

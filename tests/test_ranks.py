@@ -23,7 +23,7 @@ from gaitway.runs.sharing import merged
 
 JOBS = Path(__file__).with_name("rank_jobs.py")
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
-GROWN = [("gaitway", "ppo"), ("rsl_rl", "ppo"), ("rsl_rl", "sac"), ("rl_games", "ppo")]
+GROWN = [(library, algo) for library, algo in SHARED if library != "skrl" and algo != "grpo"]
 
 # Two machines, each with nothing but its end of one cable.
 TWO_MACHINES = """

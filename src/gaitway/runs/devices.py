@@ -9,6 +9,7 @@ from dataclasses import replace
 import torch
 
 from gaitway import ranks
+from gaitway.graphs import EAGER_CALLS
 from gaitway.runs.config import RunConfig
 from gaitway.runs.sharing import check_shareable
 
@@ -18,7 +19,8 @@ Devices = tuple[str, str]
 _CPU, _MIXED, _GPU = ("cpu", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")
 _START_SECONDS = {_MIXED: 5.0, _GPU: 30.0}  # allowed for starting CUDA, and for compiling kernels
 _GPU_SIMULATORS = ("isaaclab:", "mjlab:", "maniskill:")
-_TRIAL_ITERATIONS, _TRIAL_SECONDS = 5, 3.0
+_TRIAL_ITERATIONS = EAGER_CALLS + 2  # the last replays what the one before it captured
+_TRIAL_SECONDS = 3.0
 _LEAST_GAIN = 1.1  # less may be noise, and the CPU repeats a run bit for bit
 
 

@@ -42,7 +42,8 @@ def joined() -> Iterator[None]:
             )
             if gpus >= ranks.count_here():
                 torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
-            if os.environ.get("OMP_NUM_THREADS", "1") == "1":  # torchrun's default
+            # For several processes on a machine, 1 is torchrun's default, and nobody's choice.
+            if ranks.count_here() > 1 and os.environ.get("OMP_NUM_THREADS", "1") == "1":
                 torch.set_num_threads(ranks.cores())
             yield
         except RuntimeError as error:
