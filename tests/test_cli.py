@@ -281,7 +281,7 @@ def test_a_task_in_a_file_trains_and_reopens_from_another_folder(command, tmp_pa
     (tmp_path / "my task" / "my_terms.py").write_text(OWN_TERMS)
     args = "my task/task.py:task", "--iterations=1", "--num-envs=4", "--out=run"
     assert command("train", *args, cwd=tmp_path).stderr == ""
-    assert command("resume", ".", "--iterations=2", cwd=tmp_path / "run").stderr == ""
+    assert command("resume", ".", "--iterations=2", "--trust", cwd=tmp_path / "run").stderr == ""
     assert logged(tmp_path / "run", "curriculum/load") == [1, 2]
     checkpoint = torch.load(tmp_path / "run/checkpoints/last.pt", weights_only=True)
     assert checkpoint["env"]["physics.model.body_mass"][:, 1].tolist() == [2] * 4

@@ -9,5 +9,9 @@ class InputError(GaitwayError, ValueError):
     """A setting, file or argument that cannot be used. The message names the cause and place."""
 
 
+class UntrustedError(InputError):
+    """A run names code outside gaitway, and was not opened as trusted."""
+
+
 class ContractError(GaitwayError, AssertionError):
     """An env breaks one of the guarantees that `check_env` tests."""

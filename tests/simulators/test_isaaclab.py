@@ -203,7 +203,7 @@ def test_the_command_as_isaac_labs_users_type_it(cli):
     assert result["passed"] is None
     assert 1 <= result["length"] <= 30
     assert Controller("run/policy.onnx").metadata["control_dt"] == pytest.approx(1 / 60)
-    runs.resume(runs.Run("run"), 3)
+    runs.resume(runs.Run("run", trust=True), 3)  # its settings name local assets
     assert runs.Run("run").load_checkpoint()["env"]["counter"] == 3 * 16
 
 

@@ -63,7 +63,7 @@ def run_train(args: Namespace) -> None:
 
 def run_resume(args: Namespace) -> None:
     with _as_one_of_all() as is_first:
-        run, sim, rl = Run(args.run), args.sim_device, args.rl_device
+        run, sim, rl = Run(args.run, args.trust), args.sim_device, args.rl_device
         saved = run.config()
         devices = _arrangement(sim or saved.sim_device, rl or saved.rl_device)
         with progress_display(f"Resuming {run.path}\n{devices}") as watch:
@@ -94,12 +94,12 @@ def _arrangement(sim: str, rl: str | None) -> str:
 
 
 def run_export(args: Namespace) -> None:
-    print(f"Wrote {runs.export(Run(args.run), args.best)}", flush=True)
+    print(f"Wrote {runs.export(Run(args.run, args.trust), args.best)}", flush=True)
 
 
 def run_eval(args: Namespace) -> None:
     with redirect_stdout(sys.stderr):  # some simulators print as they start
-        result = runs.evaluate(Run(args.run))
+        result = runs.evaluate(Run(args.run, args.trust))
     print(json.dumps(result) if args.json else _verdict(result))
 
 
@@ -118,7 +118,7 @@ def _finish(run: Run) -> None:
     print(_verdict(result))
     if result["passed"] is False:
         more = 2 * run.config().agent.iterations
-        print(f"To train for longer: gaitway resume {run.path} --iterations {more}")
+        print(f"To train for longer: {run.command('resume')} --iterations {more}")
 
 
 def _config_of(args: Namespace) -> RunConfig:

@@ -72,6 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     for sub in resume, evaluate, export:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+        sub.add_argument("--trust", action="store_true", help="run the code that the run names")
     for sub in train, resume:
         sub.add_argument(
             "--iterations", "--max_iterations", type=int, metavar="N", help="the total to reach"
@@ -107,7 +108,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from gaitway.cli import commands
 
-        if str(Path.cwd()) not in sys.path:  # for `module:function`, as under `python -m`
+        # For `module:function`, as under `python -m`. But this may be an untrusted run's folder.
+        if getattr(args, "trust", True) and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
         getattr(commands, f"run_{args.command}")(args)
         sys.stdout.flush()

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from gaitway.config.names import suggest
+from gaitway.config.trust import check_own
 from gaitway.config.values import expand_path
-from gaitway.errors import InputError
+from gaitway.errors import InputError, UntrustedError
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -135,7 +136,9 @@ def at(path: str, separator: str = ".") -> Iterator[None]:
     except InputError as error:
         names_place = re.match(r"[\w.\-]+: ", str(error))
         joined = f"{path}{separator if names_place else ': '}{error}" if path else str(error)
-        raise InputError(joined) from None
+        raise (UntrustedError if isinstance(error, UntrustedError) else InputError)(
+            joined
+        ) from None
 
 
 def function_name(func: Callable[..., Any]) -> str:
@@ -154,6 +157,7 @@ def find_function(name: str) -> Callable[..., Any]:
     source, _, attribute = name.rpartition(":")
     if source.startswith(".") and not source.endswith(".py"):
         raise InputError(f'cannot import "{source}": name a module in full, or a .py file')
+    check_own(source or _BUILT_IN, name)
     try:
         if source.endswith(".py"):
             module = _import_file(expand_path(source).resolve())
@@ -171,6 +175,7 @@ def find_function(name: str) -> Callable[..., Any]:
             f'{source or _BUILT_IN} has no function or class "{attribute}". '
             + suggest(attribute, valid, "names")
         )
+    check_own(getattr(found, "__module__", None) or "", name)  # or what a module of ours imports
     return found
 
 

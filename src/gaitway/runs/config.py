@@ -56,7 +56,7 @@ class RunConfig:
         """
         if name is not None and is_config_file(name):
             config = RunConfig.of(None, expand_path(name))
-            return config._with_file(file, read_task_file(file, config.name)) if file else config
+            return config.with_file(file, read_task_file(file, config.name)) if file else config
         name = anchored(name, Path()) if name else None
         if file is None:
             if name is None:
@@ -64,9 +64,9 @@ class RunConfig:
             task = load_task(name)
             return RunConfig(name, task, origin=(task, ()))
         content = read_task_file(file, name)
-        return RunConfig.of(content.task)._with_file(file, content)
+        return RunConfig.of(content.task).with_file(file, content)
 
-    def _with_file(self, file: Path, content: TaskFile) -> "RunConfig":
+    def with_file(self, file: Path, content: TaskFile) -> "RunConfig":
         return self._with(Layer(content.settings, file, content.is_saved))
 
     def changed(self, overrides: Mapping[str, Any]) -> "RunConfig":

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import platform
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -14,9 +15,10 @@ import filelock
 import torch
 
 from gaitway.config import at
-from gaitway.errors import GaitwayError, InputError
+from gaitway.errors import GaitwayError, InputError, UntrustedError
 from gaitway.rl import Trainer
 from gaitway.runs.config import RunConfig
+from gaitway.runs.trust import open_untrusted
 from gaitway.tasks.files import FORMAT, check_format
 
 _PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
@@ -24,9 +26,10 @@ _IMPLIED = {"library": "gaitway", "algo": "ppo"}  # by a checkpoint that does no
 
 
 class Run:
-    """A run folder that exists."""
+    """A run folder that exists. Code that it names outside gaitway runs only with `trust`."""
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, trust: bool = False) -> None:
+        self.trust = trust
         self.path = path = Path(path)
         self.config_file, self.policy_file = path / "config.yaml", path / "policy.onnx"
         self.checkpoint_file = path / "checkpoints" / "last.pt"
@@ -57,7 +60,18 @@ class Run:
     def config(self) -> RunConfig:
         if not self.config_file.is_file():
             raise InputError(f"{self.path} is not a run: it has no {self.config_file.name}")
-        return RunConfig.of(None, self.config_file)
+        if self.trust:
+            return RunConfig.of(None, self.config_file)
+        return open_untrusted(self.config_file)
+
+    def command(self, verb: str) -> str:
+        """What to type to do `verb` with this run."""
+        words = ["gaitway", verb, str(self.path)]
+        try:
+            open_untrusted(self.config_file)
+        except InputError as error:  # a process on another machine may not see the file
+            words += ["--trust"] * isinstance(error, UntrustedError)
+        return shlex.join(words)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -44,7 +44,7 @@ Watcher = Callable[[Progress], None]
 
 def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> Run:
     """Train into a new folder. Nothing is written until the whole config has proved usable."""
-    is_first, run = ranks.rank() == 0, Run(ranks.gathered(path)[0])
+    is_first, run = ranks.rank() == 0, Run(ranks.gathered(path)[0], trust=True)
     if is_first:
         Run.check_free(run.path)
     sharing.check_shareable(config)
@@ -156,7 +156,7 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
     def interruption(number: int) -> Interrupted:
         return Interrupted(
             number,
-            f"Saved after iteration {trainer.iteration}. Go on with: gaitway resume {run.path}",
+            f"Saved after iteration {trainer.iteration}. Go on with: {run.command('resume')}",
         )
 
     # A scheduler may signal every process, and torchrun then passes its own signal on as well.
