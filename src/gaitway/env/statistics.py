@@ -1,5 +1,6 @@
 """Per-term statistics, averaged over the episodes that have ended."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,7 @@ class Summary:
 
 
 class EpisodeStatistics:
-    """Adds up each row's episode, and counts it once, when it ends. Only `pop` waits for a GPU."""
+    """Adds up each row's episode, and counts it once, when it ends. No step waits for a GPU."""
 
     def __init__(
         self,
@@ -99,6 +100,10 @@ class EpisodeStatistics:
         """
         return self._names, as_array(self._latest)[self._named, rows]
 
+    def under_way(self) -> list[float]:
+        """The length, the return and each reward term of the unfinished episodes, summed."""
+        return self._summed.sum(1, dtype=torch.float64).tolist()
+
     def pop(self) -> Summary:
         """Summarise the episodes that ended since the last call, and forget them."""
         totals, split = self._totals.tolist(), len(self._sums)
@@ -113,3 +118,24 @@ class EpisodeStatistics:
             metrics={name: next(means) for name in self.metrics},
             endings={name: int(n) for name, n in zip(self._endings, totals[split:], strict=True)},
         )
+
+
+class StepRewards:
+    """The mean reward of a step, by term, which is known even while no episode ends.
+
+    It is what the episodes' sums have gained, so it adds nothing to a step.
+    """
+
+    def __init__(self, statistics: EpisodeStatistics) -> None:
+        self._statistics, self._before = statistics, statistics.under_way()
+
+    def figures(self, ended: Summary, steps: int) -> dict[str, float]:
+        """Over the `steps` since the last call, in which the episodes of `ended` ended."""
+        means = ended.mean_length, ended.mean_return, *ended.rewards.values()
+        sums = [mean * ended.episodes if ended.episodes else 0 for mean in means]
+        before, self._before = self._before, self._statistics.under_way()
+        gains = [x + now - then for x, now, then in zip(sums, self._before, before, strict=True)]
+        # A learner that resets the env drops unfinished episodes. Then only whole ones count.
+        count, *totals = gains if math.isclose(gains[0], steps, abs_tol=0.5, rel_tol=1e-6) else sums
+        tags = "per_step/reward", *(f"per_step/reward/{name}" for name in ended.rewards)
+        return {tag: x / count for tag, x in zip(tags, totals, strict=True)} if count else {}

@@ -77,7 +77,8 @@ def export(run: Run, best: bool = False) -> Path:
     ):
         run.restore(config, trainer, checkpoint)
         content = to_onnx(env, trainer.policy())
-    run.eval_file.unlink(missing_ok=True)  # it is the verdict on the controller being replaced
+    for file in run.report_file, run.details_file, run.eval_file:
+        file.unlink(missing_ok=True)  # it is about the controller being replaced
     run.write(run.policy_file, content)
     return run.policy_file
 

@@ -35,6 +35,8 @@ class Run:
         self.checkpoint_file = path / "checkpoints" / "last.pt"
         self.best_file = self.checkpoint_file.with_name("best.pt")
         self.eval_file, self.events_folder = path / "eval.json", path / "events"
+        self.defaults_file, self.details_file = path / "defaults.json", path / "details.json"
+        self.report_file = path / "report.html"
 
     @staticmethod
     def check_free(path: Path) -> None:

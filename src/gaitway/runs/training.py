@@ -12,6 +12,7 @@ import torch
 
 from gaitway import ranks
 from gaitway.env import Env, Summary
+from gaitway.env.statistics import StepRewards
 from gaitway.errors import InputError
 from gaitway.managers import SceneEnv
 from gaitway.rl import LIBRARIES, Trainer
@@ -19,6 +20,7 @@ from gaitway.rl.grpo import read_reference
 from gaitway.runs import sharing
 from gaitway.runs.best import BestKeeper
 from gaitway.runs.config import RunConfig
+from gaitway.runs.defaults import defaults_of
 from gaitway.runs.evaluation import check_judgeable
 from gaitway.runs.events import EventLog
 from gaitway.runs.exporting import check_exportable
@@ -49,7 +51,7 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
         Run.check_free(run.path)
     sharing.check_shareable(config)
     with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
-        config = replace(config, task=with_inferred(config.task, env))
+        given, config = config, replace(config, task=with_inferred(config.task, env))
         config.check_reopens()
         _check_reference(config)
         check_exportable(env)
@@ -65,13 +67,14 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
             logging.getLogger("gaitway").warning(
                 "These settings of the task's agent config are not used: %s", ", ".join(unused)
             )
-        text = config.to_yaml(env)
+        text, defaults = config.to_yaml(env), defaults_of(given, env)
         ranks.gathered(None)  # every process has got this far
         with ExitStack() as stack:
             if is_first:
                 Run.create(run.path, LIBRARIES[config.library].packages)
                 stack.enter_context(run.locked())
                 run.write(run.config_file, text.encode())
+                run.write_json(run.defaults_file, defaults)
             sharing.save(run, config, trainer, env)
             _learn(run, config, env, trainer, watch)
     return run
@@ -124,12 +127,13 @@ def _check_reference(config: RunConfig) -> None:
 
 
 def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watcher | None) -> None:
-    agent, best = config.agent, BestKeeper(run, config)
+    agent, best, rewards = config.agent, BestKeeper(run, config), StepRewards(env.statistics)
     saved_at = reported_at = time.perf_counter()
 
     def report(figures: dict[str, float]) -> None:
         nonlocal saved_at, reported_at
         episodes = env.statistics.pop()
+        figures |= rewards.figures(episodes, trainer.samples)
         for group, attribute in ("curriculum", "curriculum"), ("source", "logged"):
             for name, value in getattr(env, attribute, {}).items():
                 mean = torch.as_tensor(value, dtype=torch.float32).mean()
@@ -137,7 +141,7 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
         figures, episodes, samples = sharing.pooled(figures, episodes, trainer.samples)
         now = time.perf_counter()  # once the slowest process has finished
         rate, reported_at = samples / (now - reported_at), now
-        figures |= {"time/steps_per_second": rate} | episodes.figures()
+        figures |= {"time/steps": samples, "time/steps_per_second": rate} | episodes.figures()
         if evaluated := best.review(trainer, env):
             figures, reported_at = figures | evaluated, time.perf_counter()
         if log:
