@@ -104,6 +104,10 @@ class EpisodeStatistics:
         """The length, the return and each reward term of the unfinished episodes, summed."""
         return self._summed.sum(1, dtype=torch.float64).tolist()
 
+    def rewards_so_far(self, row: int) -> dict[str, float]:
+        """Each reward term's sum over the episode that `row` is in."""
+        return dict(zip(self._rewards, self._reward_sums[:, row].tolist(), strict=True))
+
     def pop(self) -> Summary:
         """Summarise the episodes that ended since the last call, and forget them."""
         totals, split = self._totals.tolist(), len(self._sums)

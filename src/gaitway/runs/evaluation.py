@@ -44,19 +44,25 @@ def fresh_env(config: RunConfig, purpose: int = 1) -> Env:
     return make(without_warp(config.task), episodes, device, config.seed + purpose * 1_000_003)
 
 
-def evaluate(run: Run) -> dict[str, Any]:
-    """Run `policy.onnx`. Gives "passed", "return", "length" and the task's own measurements."""
-    config = run.config()
+def controller_for(run: Run, env: Env) -> Controller:
+    """The run's `policy.onnx`, which must take what `env` gives."""
     if not run.policy_file.is_file():
         raise InputError(f"{run.path} has no policy.onnx yet. Run: gaitway export {run.path}")
     controller = Controller(run.policy_file)
+    shapes = {name: list(value.shape[1:]) for name, value in readings_of(env).items()}
+    if shapes != controller.input_shapes:
+        raise InputError(
+            f"{run.policy_file} takes {controller.input_shapes}, "
+            f"and the task in {run.config_file} gives {shapes}"
+        )
+    return controller
+
+
+def evaluate(run: Run) -> dict[str, Any]:
+    """Run `policy.onnx`. Gives "passed", "return", "length" and the task's own measurements."""
+    config = run.config()
     with fresh_env(config) as env:
-        shapes = {name: list(value.shape[1:]) for name, value in readings_of(env).items()}
-        if shapes != controller.input_shapes:
-            raise InputError(
-                f"{run.policy_file} takes {controller.input_shapes}, "
-                f"and the task in {run.config_file} gives {shapes}"
-            )
+        controller = controller_for(run, env)
         summary = run_episodes(env, controller)
         verdict = solved_of(config.task).build()(env, controller, summary)
     if not isinstance(verdict, dict) or "passed" not in verdict:
