@@ -72,7 +72,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.episode_length_buf = self.buffer("episode_length", dtype=torch.int64)
         self.steps = self.registered.add_shared("steps", torch.tensor(0, device=self.device))
         """Steps taken since the env was made, for curricula."""
-        self._watch = DivergenceWatch(self.buffer("bad_start"))
+        self.divergences = DivergenceWatch(self.buffer("bad_start"))
         self._one = torch.ones_like(self.steps)  # a Python 1 would be converted on every call
         self._no_lines = torch.zeros(0, num_envs, device=self.device)
         self._seed = seed
@@ -163,6 +163,8 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             raise InputError(
                 f"action: has shape {tuple(action.shape)}, not {tuple(self.action.shape)}"
             )
+        if self.divergences.trail is not None:
+            self.divergences.trail.add(action)
         if self._replayed and self.use_graph:
             return self._replayed(action)
         return self._step(action)
@@ -213,11 +215,11 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
         reward, pairs = rewards.sum(0), pair_up(self._observations, observations)
         checked = [action, reward, *(new for _, new in pairs if new.is_floating_point())]
-        not_finite = self._watch.find([*checked, metrics.T] if len(metrics) else checked)
+        not_finite = self.divergences.find([*checked, metrics.T] if len(metrics) else checked)
         diverged = reduce(Tensor.logical_or_, faults.values(), not_finite)
         if maybe_any(diverged):
             faults = {"action": action.float()} | faults
-            self._watch.warn(
+            self.divergences.note(
                 diverged, self.steps, self._suspects(faults, rewards, metrics, observations)
             )
             for values in reward, rewards, metrics:
@@ -273,7 +275,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         self.restored()
 
     def close(self) -> None:
-        self._closed, self._replayed = True, None
+        self._closed, self._replayed, self.divergences.trail = True, None, None
         self.registered = State()  # adopted tensors keep their simulator alive
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -341,7 +343,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
 
     def _unwatched(self) -> list[Any]:
         """What changes in Python with no effect on a later step."""
-        return [self.random, self._replayed]
+        return [self.random, self._replayed, self.divergences]
 
     def _probe(self, hook: str) -> list[str]:
         values = self._call(hook)
@@ -377,7 +379,7 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         observations = self._call("observe")
         for kept, new in pair_up(self._observations, observations):
             put(kept, mask, new)
-        self._watch.hide_bad_starts(self._floats)
+        self.divergences.hide_bad_starts(self._floats)
 
     def _suspects(
         self,

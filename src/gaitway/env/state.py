@@ -30,6 +30,11 @@ class State:
             self._cleared.append((as_array(tensor), fill))
         return tensor
 
+    def row_names(self) -> set[str]:
+        """The names of the state that has one row per env."""
+        per_row = set(map(id, self._per_row))
+        return {name for name, tensor in self._tensors.items() if id(tensor) in per_row}
+
     def holds(self, value: object) -> bool:
         return any(value is tensor for tensor in self._tensors.values())
 
