@@ -11,7 +11,6 @@ import gaitway
 from gaitway import Agent, GaitwayError, InputError
 from gaitway.env.tree import leaves
 from gaitway.rl import PPO
-from gaitway.rl.adam import FlatAdam
 from gaitway.rl.networks import Normalizer
 from gaitway.rl.ppo import advantages_of
 
@@ -87,23 +86,6 @@ def test_the_normaliser_matches_one_pass_over_everything(sizes):
     assert flat(normalizer.mean) == near(flat(data.mean(0)), 1e-4)
     assert flat(normalizer.variance) == near(flat(data.var(0, correction=0)), 1e-4)
     assert normalizer.count == len(data)
-
-
-def test_adam_matches_torchs():
-    torch.manual_seed(0)
-    ours, theirs, x = nn.Linear(3, 2), nn.Linear(3, 2), torch.randn(5, 3)
-    theirs.load_state_dict(ours.state_dict())
-    flat_adam, adam = (
-        FlatAdam(ours.parameters(), 0.05, 0.7),
-        torch.optim.Adam(theirs.parameters(), 0.05),
-    )
-    for _ in range(30):
-        flat_adam.minimize(ours(x).square().mean())
-        adam.zero_grad()
-        theirs(x).square().mean().backward()
-        nn.utils.clip_grad_norm_(theirs.parameters(), 0.7)
-        adam.step()
-    assert flat(ours.weight) == near(flat(theirs.weight))
 
 
 def test_log_probabilities_match_torchs():

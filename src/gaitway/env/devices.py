@@ -1,7 +1,7 @@
 """Where tensors live, and how many threads work on them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -34,14 +34,18 @@ def _uploaded(data: bytes, shape: tuple[int, ...], device: torch.device) -> Tens
 
 
 @contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Keep torch off its thread pool, whose idle workers spin on the cores that physics needs."""
+def torch_threads(count: int) -> Iterator[None]:
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def one_torch_thread() -> AbstractContextManager[None]:
+    """Keep torch off its thread pool, whose idle workers spin on the cores that physics needs."""
+    return torch_threads(1)
 
 
 @contextmanager

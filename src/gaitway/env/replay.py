@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gaitway.env.contract import Step
 from gaitway.env.snapshot import Snapshot
-from gaitway.env.tree import tree_map
+from gaitway.env.transfer import copied
 from gaitway.graphs import Graph
 
 _WORTHWHILE_STEPS, _MOST_WASTED = 100, 10  # of a graph's life, and of shorter lives in a row
@@ -88,16 +88,5 @@ def _shown(path: str) -> str:
 
 
 def _copy_of(step: Step) -> Step:
-    """With one launch for each dtype, and no memory in common."""
-    pairs: dict[torch.dtype, tuple[list[Tensor], list[Tensor]]] = {}
-
-    def room_for(value: Tensor) -> Tensor:
-        copies, sources = pairs.setdefault(value.dtype, ([], []))
-        copies.append(torch.empty_like(value))
-        sources.append(value)
-        return copies[-1]
-
-    obs, reward, terminated, truncated, extras = (tree_map(room_for, part) for part in step)
-    for copies, sources in pairs.values():
-        torch._foreach_copy_(copies, sources)
+    obs, reward, terminated, truncated, extras = copied(dict(enumerate(step))).values()
     return obs, reward, terminated, truncated, extras

@@ -14,6 +14,7 @@ from gaitway.env import Env, Observations
 from gaitway.env.contract import Rows
 from gaitway.env.devices import find_device
 from gaitway.env.foreign import as_env
+from gaitway.env.transfer import moved, sent
 from gaitway.errors import InputError
 from gaitway.rl.layout import ActionLayout
 
@@ -30,7 +31,10 @@ _NEEDED = (
 
 
 class Outcome(NamedTuple):
-    """A step. The observations and extras are the env's own, and the rest are copies."""
+    """A step, on the learner's device but for the extras.
+
+    Those are the env's own, and so may the observations be. The rest are copies.
+    """
 
     obs: Observations
     final_obs: Observations
@@ -87,7 +91,7 @@ class Link:
         """A copy of a tensor, or of nested dicts of them, on the learner's device."""
         if isinstance(tree, dict):
             return {key: self.copy(value) for key, value in tree.items()}
-        return tree.clone() if self.device == self.sim_device else tree.to(self.device)
+        return tree.clone() if tree.device == self.device else tree.to(self.device)
 
     def take(self, tree: Any) -> Any:
         """As `copy`, for a part of the last step that is handed on only once."""
@@ -97,7 +101,7 @@ class Link:
         env = self.env
         action = action.detach() if action.requires_grad else action
         if action.device != self.sim_device:
-            action = action.to(self.sim_device)
+            action = moved(action, self.sim_device)
         if self.clip is not None:
             action = action.clamp(-self.clip, self.clip)
         obs, reward, terminated, truncated, extras = env.step(self.actions.shaped(action))
@@ -105,9 +109,12 @@ class Link:
             raise InputError(f'a step of {env!r} gave no extras["final_obs"]')
         self._obs, ended = obs, terminated.logical_or(truncated)
         time_out = ended.logical_xor(ended if env.is_finite_horizon else terminated)
-        if self.device != self.sim_device:
-            ended, time_out = ended.to(self.device), time_out.to(self.device)
-        return Outcome(obs, extras["final_obs"], self.take(reward), ended, time_out, extras)
+        self._ended, final_obs = ended, extras["final_obs"]
+        if self.device == self.sim_device:
+            return Outcome(obs, final_obs, self.take(reward), ended, time_out, extras)
+        parts = dict(enumerate((obs, final_obs, reward, ended, time_out)))
+        obs, final_obs, reward, ended, time_out = sent(parts, self.device).values()
+        return Outcome(obs, final_obs, reward, ended, time_out, extras)
 
     def reset(self, rows: Rows | None = None) -> Observations:
         if rows is None:
@@ -125,7 +132,7 @@ class Link:
     def episode_lines(self, step: Outcome) -> tuple[list[str], Any]:
         """The terms' names, and a line of figures for each: one per episode that `step` ended."""
         if hasattr(self.env, "statistics"):
-            ended = step.ended if self.device == self.sim_device else step.ended.to(self.sim_device)
+            ended = step.ended if self.device == self.sim_device else self._ended
             rows = ended.numpy().nonzero()[0] if ended.is_cpu else ended.nonzero()[:, 0]
             if len(rows):
                 return self.env.statistics.just_ended(rows)

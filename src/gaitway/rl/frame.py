@@ -68,7 +68,10 @@ class Frame:
 
     def for_actor(self, obs: Observations) -> tuple[Tensor, Tensor | None]:
         """The actor's input, and the flagged rows as a column."""
-        seen = self.policy(obs["policy"]).to(self.device)
+        return self.one_sided(self.policy(obs["policy"]).to(self.device))
+
+    def one_sided(self, seen: Tensor) -> tuple[Tensor, Tensor | None]:
+        """`for_actor`, from the `policy` group as rows on the device."""
         flagged = None if self._side is None else seen[:, self._side] < 0
         return self._reflect("actor", seen, flagged), flagged
 
@@ -79,7 +82,11 @@ class Frame:
         return self._reflect("critic", seen, flagged)
 
     def for_env(self, action: Tensor, flagged: Tensor | None) -> Tensor:
-        return self.actions.shaped(self._reflect("action", action, flagged))
+        return self.actions.shaped(self.both_sided(action, flagged))
+
+    def both_sided(self, action: Tensor, flagged: Tensor | None) -> Tensor:
+        """`for_env`, as rows."""
+        return self._reflect("action", action, flagged)
 
     def _reflect(self, name: str, values: Tensor, flagged: Tensor | None) -> Tensor:
         if flagged is None:

@@ -102,8 +102,7 @@ class GymVectorEnv(VectorEnv[Any, Any, np.ndarray]):
             terms = np.zeros((len(names), self.num_envs), np.float32)
             terms[:, rows] = torch.as_tensor(lines).cpu().numpy()
             extras["episode_terms"] = dict(zip(names, terms, strict=True))
-        index = torch.as_tensor(rows, device=self.link.sim_device)
-        finals = tree_map(lambda x: x[index].cpu().numpy(), self._chosen(step.final_obs))
+        finals = tree_map(lambda x: x.numpy()[rows], self._chosen(step.final_obs))
         final_obs = np.full(self.num_envs, None)
         final_obs[rows] = np.fromiter(_each_row(finals), object, len(rows))
         infos |= {"final_obs": final_obs, "_final_obs": ended.copy()}

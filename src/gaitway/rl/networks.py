@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gaitway import ranks
 from gaitway.config import Agent
+from gaitway.rl.distributions import Categorical, Gaussian, Scored, table_of
 from gaitway.rl.layout import ActionLayout, Flatten
 from gaitway.rl.memory import Memory, forget
 from gaitway.rl.pixels import Pixels, past_pixels
@@ -101,12 +102,14 @@ class Encoder(nn.Module):
         return torch.cat(parts + self._layout.vectors(rows), 1)
 
 
-def mlp(widths: Sequence[int], activation: str, output_gain: float) -> nn.Sequential:
+def mlp(
+    widths: Sequence[int], activation: str, output_gain: float, gain: float = math.sqrt(2)
+) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(pairwise(widths)):
         linear = nn.Linear(inputs, outputs)
         is_last = index == len(widths) - 2
-        nn.init.orthogonal_(linear.weight, output_gain if is_last else math.sqrt(2))
+        nn.init.orthogonal_(linear.weight, output_gain if is_last else gain)
         nn.init.zeros_(linear.bias)
         layers += [linear] if is_last else [linear, ACTIVATIONS[activation]()]
     return nn.Sequential(*layers)
@@ -132,6 +135,7 @@ class Network(nn.Module):
     def __init__(self, layout: Flatten, outputs: int, agent: Agent, gain: float) -> None:
         super().__init__()
         self.normalizer, inputs = normalizer_for(layout), layout.features
+        self._pixels = layout.pixels
         self.encoder = (
             Encoder(layout, agent.activation) if isinstance(layout, Pixels) else _unchanged
         )
@@ -141,7 +145,18 @@ class Network(nn.Module):
                 {"gru": nn.GRU, "lstm": nn.LSTM}[agent.memory](inputs, agent.memory_size)
             )
             self.state_size, inputs = self.memory.state_size, inputs + agent.memory_size
-        self.network = mlp([inputs, *agent.hidden, outputs], agent.activation, gain)
+        # Whitened steps need no large weights to tell samples apart, and smaller ones generalise.
+        inner = 1 if agent.optimizer == "kfac" else math.sqrt(2)
+        self.network = mlp([inputs, *agent.hidden, outputs], agent.activation, gain, inner)
+
+    @property
+    def layers(self) -> list[nn.Linear]:
+        return [module for module in self.network if isinstance(module, nn.Linear)]
+
+    def work(self) -> int:
+        """About how many products a sample takes."""
+        each_pixel = 100 * self._pixels
+        return each_pixel + sum(parameter.numel() for parameter in self.parameters())
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The output, and the state after it."""
@@ -152,22 +167,25 @@ class Network(nn.Module):
         return self.network(inputs), state
 
     def unroll(self, inputs: Tensor, state: Tensor, ended: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs over (rows, steps) from `state`, and the state after each, before a reset."""
+        """The `features` over (rows, steps), and the state after each step, before a reset."""
         assert self.memory is not None
         inputs, steps = self.encoder(inputs), []
         for step_inputs, step_ended in zip(inputs.unbind(1), ended.unbind(1), strict=True):
             steps.append(self.memory(step_inputs, state))
             state = forget(steps[-1][1], step_ended)
         recalled, states = (torch.stack(column, 1) for column in zip(*steps, strict=True))
-        return self.network(torch.cat([inputs, recalled], 2)), states
+        return torch.cat([inputs, recalled], 2), states
 
-    def replay(self, inputs: Tensor, state: Tensor | None, ended: Tensor | None) -> Tensor:
-        """The outputs for a minibatch: single samples or, with a memory, whole rows of steps."""
+    def features(self, inputs: Tensor, state: Tensor | None, ended: Tensor | None) -> Tensor:
+        """What the MLP is given for single samples or, with a memory, for whole rows of steps."""
         if self.memory is None:
-            return self.network(self.encoder(inputs))
+            return self.encoder(inputs)
         assert state is not None
         assert ended is not None
         return self.unroll(inputs, state, ended)[0]
+
+    def replay(self, inputs: Tensor, state: Tensor | None, ended: Tensor | None) -> Tensor:
+        return self.network(self.features(inputs, state, ended))
 
 
 def _unchanged(inputs: Tensor) -> Tensor:
@@ -197,12 +215,11 @@ class Actor(Network, ABC):
         """What to add to the outputs, so that the likeliest action is a sample."""
 
     @abstractmethod
+    def scored(self, output: Tensor, action: Tensor) -> Scored: ...
+
     def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
         """Up to a constant."""
-
-    @abstractmethod
-    def entropy(self, output: Tensor) -> Tensor:
-        """Of each sample or of all alike, up to a constant."""
+        return self.scored(output, action).log_prob
 
     def figures(self) -> dict[str, float]:
         return {}
@@ -222,12 +239,8 @@ class GaussianActor(Actor):
         noise = torch.randn(steps, rows, len(self.log_std), generator=generator)
         return noise.to(self.log_std.device).mul_(self.log_std.exp())
 
-    def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
-        scaled = (action - output) * (-self.log_std).exp()
-        return -0.5 * (scaled * scaled).sum(-1) - self.log_std.sum()
-
-    def entropy(self, output: Tensor) -> Tensor:
-        return self.log_std.sum()
+    def scored(self, output: Tensor, action: Tensor) -> Scored:
+        return Gaussian(output, self.log_std, action)
 
     def figures(self) -> dict[str, float]:
         return {"policy/std": self.log_std.detach().exp().mean().item()}
@@ -248,18 +261,10 @@ class CategoricalActor(Actor):
         return -waits.to(self.normalizer.mean.device).log()  # Gumbel's
 
     def table(self, output: Tensor) -> Tensor:
-        """Log-probabilities of shape (..., actions, most choices). Absent ones have no chance."""
-        most = max(self.choices)
-        parts = output.split(self.choices, -1)
-        padded = [nn.functional.pad(x, (0, most - x.shape[-1]), value=-1e9) for x in parts]
-        return torch.stack(padded, -2).log_softmax(-1)
+        return table_of(output, self.choices)
 
-    def log_prob(self, output: Tensor, action: Tensor) -> Tensor:
-        return self.table(output).gather(-1, action[..., None]).sum((-2, -1))
-
-    def entropy(self, output: Tensor) -> Tensor:
-        table = self.table(output)
-        return -(table.exp() * table).sum((-2, -1))
+    def scored(self, output: Tensor, action: Tensor) -> Scored:
+        return Categorical(output, self.choices, action)
 
 
 class Critic(Network):
@@ -276,12 +281,17 @@ class Critic(Network):
 
         Also returns the state that the next step starts with.
         """
-        if self.memory is None:
+        if self.memory is None and ended.is_cpu:  # most steps lead to the next one's input
+            own, is_new = self.replay(inputs, None, None), ended.clone()
+            onward, is_new[-1] = own.roll(-1, 0), True
+            onward[is_new] = self.replay(finals[is_new], None, None)
+            outputs = own, onward
+        elif self.memory is None:
             outputs = self.replay(inputs, None, None), self.replay(finals, None, None)
         else:
             own, states = self.unroll(inputs.transpose(0, 1), state, ended.T)
             onward = self.step(finals.flatten(0, 1), states.transpose(0, 1).flatten(0, 1))[0]
-            outputs = own.transpose(0, 1), onward.view(*ended.shape, 1)
+            outputs = self.network(own).transpose(0, 1), onward.view(*ended.shape, 1)
             state = forget(states[:, -1], ended[-1])
         values, final_values = (
             x[..., 0] * self.returns.deviation + self.returns.mean for x in outputs

@@ -4,6 +4,7 @@ import copy
 import time
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -12,10 +13,13 @@ from torch import Tensor
 from gaitway import ranks
 from gaitway.env import Observations
 from gaitway.env.devices import one_torch_thread
-from gaitway.rl.adam import FlatAdam
+from gaitway.env.transfer import moved
+from gaitway.rl.crew import Crew
+from gaitway.rl.fitting import Columns, Fit, PolicyFit
 from gaitway.rl.memory import forget
 from gaitway.rl.networks import Actor, Network
 from gaitway.rl.policy import Policy
+from gaitway.rl.replayed import Replayed
 from gaitway.rl.trainer import Trainer
 
 Samples: TypeAlias = dict[str, Tensor]
@@ -26,14 +30,15 @@ and only what is in the "mask" counts, if there is one.
 Watch: TypeAlias = Callable[[Observations, Observations, Tensor, Tensor], bool]
 """Is given each step's first and final observations, and its two flags."""
 
-_FARTHEST = 5.0  # in log-probability, from the reference
-
 
 class OnPolicy(Trainer):
     def build(self) -> None:
         # Everything random is drawn on the CPU, so a checkpoint can move between devices.
         self._generator = torch.Generator()
-        self._weight: Tensor | None = None
+        self._crew = Crew(self.device)
+        self.fits: list[Fit] = []
+        self.acting = Replayed("The policy", self._act, self.device)
+        self.updating = Replayed("The update", self._descend, self.device)
         self.states: dict[str, Tensor] = {}
         """Each network's memory of the episodes under way."""
         with torch.random.fork_rng(devices=[]), one_torch_thread():
@@ -44,9 +49,8 @@ class OnPolicy(Trainer):
     def build_networks(self) -> None:
         agent, frame = self.agent, self.frame
         self.actor = Actor.of(frame.policy, frame.actions, agent).to(self.device)
-        self.actor_optimizer = FlatAdam(
-            self.actor.parameters(), agent.learning_rate, agent.max_grad_norm
-        )
+        self.fits.append(PolicyFit(self.actor, agent))
+        self.actor_optimizer = self.fits[-1].optimizer
         self.states["actor"] = self.blank_state(self.actor)
 
     def blank_state(self, network: Network) -> Tensor:
@@ -66,23 +70,27 @@ class OnPolicy(Trainer):
         """Run the policy for `count` steps of every env, or until `goes_on` says no."""
         env, actor, frame = self.env, self.actor, self.frame
         state = first_state = self.states["actor"]
-        obs, rows = env.get_observations(), []
+        obs, rows, endings = env.get_observations(), [], []
+        ended = torch.zeros(env.num_envs, dtype=torch.bool, device=env.device)
         for noise in actor.noise(count, env.num_envs, self._generator):
-            seen, flagged = frame.for_actor(obs)
-            output, state = actor.step(actor.normalizer(seen), state)
-            action = actor.likeliest(output + noise)
-            next_obs, reward, terminated, truncated, extras = env.step(
-                frame.for_env(action, flagged)
-            )
+            news = {"seen": frame.policy(obs["policy"])}
             if actor.state_size:
-                state = forget(state, terminated | truncated)
-            rows.append((seen, output, action, reward, terminated, truncated))
+                news["ended"] = ended
+            acted = self.acting(moved(news, self.device) | {"state": state, "noise": noise})
+            state, action = acted["state"], moved(acted["given"], ended.device)
+            next_obs, reward, terminated, truncated, extras = env.step(frame.actions.shaped(action))
+            if actor.state_size:
+                ended = terminated | truncated
+            rows.append((acted["seen"], acted["output"], acted["action"]))
+            endings.append((reward, terminated, truncated))
             if not goes_on(obs, extras["final_obs"], terminated, truncated):
                 break
             obs = next_obs
-        self.states["actor"] = state
+        self.states["actor"] = forget(state, ended)
         seen, outputs, actions, rewards, terminated, truncated = (
-            torch.stack(column).to(self.device) for column in zip(*rows, strict=True)
+            torch.stack(column).to(self.device)
+            for table in (rows, endings)
+            for column in zip(*table, strict=True)
         )
         if env.is_finite_horizon:
             terminated |= truncated
@@ -96,23 +104,39 @@ class OnPolicy(Trainer):
             "ended": terminated | truncated,
         }
 
+    def _act(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        actor, state = self.actor, given["state"]
+        seen, flagged = self.frame.one_sided(given["seen"])
+        if actor.state_size:
+            state = forget(state, given["ended"])
+        output, state = actor.step(actor.normalizer(seen), state)
+        action = actor.likeliest(output + given["noise"])
+        for_env = self.frame.both_sided(action, flagged)
+        return {"seen": seen, "output": output, "action": action, "given": for_env, "state": state}
+
     def update(self, samples: Samples) -> dict[str, float]:
         """Some epochs of gradient steps."""
         actor, agent, seen = self.actor, self.agent, samples["actor_input"]
         columns = self._columns(samples | {"actor_input": actor.normalizer(seen)})
-        count, batches = len(columns["actions"]), agent.minibatches
+        count, weight = len(columns["actions"]), torch.ones((), device=self.device)
+        self._batches = min(agent.minibatches, count)
         if "mask" in samples:  # each process has its own number of samples, and as many steps
             kept = samples["mask"].sum().float()
-            self._weight = kept / ranks.mean(kept.clone())
-            batches = min(batches, self.env.num_envs)
-        for _ in range(agent.epochs):
-            order = torch.randperm(count, generator=self._generator).to(self.device)
-            last_epoch = [
-                self.descend({name: x.index_select(0, batch) for name, x in columns.items()})
-                for batch in order.tensor_split(min(batches, count))
-            ]
-        means = torch.stack([torch.stack(list(step.values())) for step in last_epoch]).mean(0)
-        figures = dict(zip(last_epoch[0], ranks.mean(means).tolist(), strict=True))
+            weight = kept / ranks.mean(kept.clone())
+            self._batches = min(self._batches, self.env.num_envs)
+        orders = [torch.randperm(count, generator=self._generator) for _ in range(agent.epochs)]
+        given: dict[str, Any] = {
+            "columns": columns,
+            "orders": torch.stack(orders).to(self.device),
+            "weight": weight,
+        }
+        if agent.optimizer == "kfac":  # apart, as no CUDA graph can hold a matrix's inversion
+            self._each_fit(columns, lambda fit: fit.survey(columns, given["orders"][0]))
+        # A graph has one shape, and exchanges nothing with other processes.
+        is_regular = "mask" not in samples and ranks.count() == 1
+        means = ranks.mean(self.updating(given) if is_regular else self._descend(given))
+        names = [name for fit in self.fits for name in fit.figures]
+        figures = dict(zip(names, means.tolist(), strict=True))
         self.actor_optimizer.rate = self.adapted(self.actor_optimizer.rate, figures["policy/kl"])
         if agent.normalize:  # only now, so that the epochs saw what the rollout saw
             actor.normalizer.update(
@@ -120,7 +144,7 @@ class OnPolicy(Trainer):
             )
         return figures | actor.figures() | {"policy/learning_rate": self.actor_optimizer.rate}
 
-    def _columns(self, samples: Samples) -> Samples:
+    def _columns(self, samples: Samples) -> Columns:
         """With what minibatches are drawn from first: samples or, for a memory, whole envs."""
         states = {name: x for name, x in samples.items() if name.endswith("_state")}
         rest = {name: x for name, x in samples.items() if name not in states}
@@ -130,27 +154,15 @@ class OnPolicy(Trainer):
         del rest["ended"]
         return {name: x.flatten(0, 1) if mask is None else x[mask] for name, x in rest.items()}
 
-    def descend(self, batch: Samples) -> dict[str, Tensor]:
-        """One gradient step. Returns figures, the KL from the old policy among them."""
-        actor, agent, advantages = self.actor, self.agent, batch["advantages"]
-        output = actor.replay(batch["actor_input"], batch.get("actor_state"), batch.get("ended"))
-        log_ratio = actor.log_prob(output, batch["actions"]) - batch["log_probs"]
-        ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - agent.clip, 1 + agent.clip)
-        gain = torch.minimum(ratio * advantages, clipped * advantages)
-        if agent.entropy:
-            gain = gain + agent.entropy * actor.entropy(output)
-        if "reference_log_probs" in batch:
-            gap = batch["reference_log_probs"] - batch["log_probs"] - log_ratio
-            near = gap.clamp(max=_FARTHEST)  # beyond which it goes on straight, and cannot overflow
-            gain = gain - agent.grpo.kl * (near.exp() * (1 + gap - near) - gap - 1)
-        loss = -_mean(gain, batch.get("mask"))
-        self.actor_optimizer.minimize(loss if self._weight is None else loss * self._weight)
-        with torch.no_grad():
-            return {
-                "loss/policy": loss.detach(),
-                "policy/kl": _mean(ratio - 1 - log_ratio, batch.get("mask")),
-            }
+    def _descend(self, given: dict[str, Any]) -> Tensor:
+        columns, orders, weight = given["columns"], given["orders"], given["weight"]
+        return torch.cat(
+            self._each_fit(columns, lambda fit: fit.epochs(columns, orders, self._batches, weight))
+        )
+
+    def _each_fit(self, columns: Columns, job: Callable[[Fit], Any]) -> list[Any]:
+        work = self.fits[0].work * columns["log_probs"].numel() / self._batches
+        return self._crew.run([partial(job, fit) for fit in self.fits], work)
 
     def parts(self) -> dict[str, Any]:
         """What is saved through its own `state_dict`."""
@@ -177,6 +189,5 @@ class OnPolicy(Trainer):
     def policy(self) -> Policy:
         return Policy(self.frame, self.actor, self.actor.state_size)
 
-
-def _mean(values: Tensor, mask: Tensor | None) -> Tensor:
-    return values.mean() if mask is None else values.where(mask, 0).sum() / mask.sum()
+    def close(self) -> None:
+        self._crew.close()

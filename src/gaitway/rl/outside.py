@@ -72,6 +72,8 @@ class OutsideTrainer(Trainer):
                 f"agent.schedule: {name} sets its own rate. Make this constant, and see "
                 f"agent.{self.library}"
             )
+        if self.agent.optimizer != "adam":
+            raise InputError(f'agent.optimizer: {name} has no "{self.agent.optimizer}". Use adam')
         if self.is_sac and (actions.choices or is_unbounded(actions.space)):
             raise InputError(
                 f"{name} squashes its actions into a Box's bounds, and the action space is "

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from gaitway.env import Observations
 from gaitway.env.tree import concatenate
-from gaitway.rl.adam import FlatAdam
+from gaitway.rl.fitting import ValueFit
 from gaitway.rl.networks import Critic, moments
 from gaitway.rl.on_policy import OnPolicy, Samples
 
@@ -41,9 +41,8 @@ class PPO(OnPolicy):
         super().build_networks()
         agent = self.agent
         self.critic = Critic(self.frame.critic, agent).to(self.device)
-        self.critic_optimizer = FlatAdam(
-            self.critic.parameters(), agent.learning_rate, agent.max_grad_norm
-        )
+        self.fits.append(ValueFit(self.critic, agent))
+        self.critic_optimizer = self.fits[-1].optimizer
         self.states["critic"] = self.blank_state(self.critic)
 
     def collect(self) -> Samples:
@@ -93,15 +92,6 @@ class PPO(OnPolicy):
         if self.agent.normalize:
             critic.normalizer.update(seen.flatten(0, 1))
         return figures
-
-    def descend(self, batch: Samples) -> dict[str, Tensor]:
-        figures = super().descend(batch)
-        values = self.critic.replay(
-            batch["critic_input"], batch.get("critic_state"), batch.get("ended")
-        )
-        loss = nn.functional.mse_loss(values, batch["returns"])
-        self.critic_optimizer.minimize(loss)
-        return figures | {"loss/value": loss.detach()}
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"critic": self.critic, "critic_optimizer": self.critic_optimizer}

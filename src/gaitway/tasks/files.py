@@ -48,8 +48,11 @@ def read_task_file(file: Path, name: str | None = None) -> TaskFile:
             f"{file}: name a task as `task`, or declare one, beginning with its `robot`"
         )
     agent = settings.get("agent")
-    if version is not None and isinstance(agent, dict) and "agent.cnn" not in settings:
-        agent.setdefault("cnn", [])  # a run that was saved without it learnt from flat images
+    if version is not None and isinstance(agent, dict):
+        # What a run that was saved without these settings had: flat images, and Adam.
+        for key, implied in ("cnn", []), ("optimizer", "adam"):
+            if f"agent.{key}" not in settings:
+                agent.setdefault(key, implied)
     return TaskFile(name or named or DECLARED, settings, version is not None)
 
 

@@ -80,8 +80,8 @@ def load_task(
     """The checked declaration of `task`, with `layers` of settings applied in turn.
 
     A function whose `robot` is a path by default is given the file that the layers name, so that
-    its defaults can suit that robot. Another simulator's task takes its defaults from the agent
-    config that it has for `library` and `algo`.
+    its defaults can suit that robot. One with a `learner` is given "LIBRARY/ALGO". Another
+    simulator's task takes its defaults from the agent config that it has for `library` and `algo`.
     """
     if isinstance(task, Path) or (isinstance(task, str) and is_config_file(task)):
         file = expand_path(task)
@@ -99,7 +99,7 @@ def load_task(
         declared = suited_task(name, _layered(bare_task(name), layers), library, algo)
     else:
         robots = [robot for layer in layers if (robot := layer.robot_file())]
-        declared = _declaration(task, robots[-1] if robots else None)
+        declared = _declaration(task, robots[-1] if robots else None, f"{library}/{algo}")
     return _layered(declared, layers)
 
 
@@ -109,7 +109,9 @@ def _layered(node: Node, layers: Iterable[Layer]) -> Node:
     return node
 
 
-def _declaration(task: str | Declaration | Callable[..., Any], robot: Path | None) -> Declaration:
+def _declaration(
+    task: str | Declaration | Callable[..., Any], robot: Path | None, learner: str = ""
+) -> Declaration:
     if isinstance(task, str) and task == DECLARED:
         return Task(robot=Term(Robot), actions={}, observations={})
     found: Any = task
@@ -129,7 +131,8 @@ def _declaration(task: str | Declaration | Callable[..., Any], robot: Path | Non
         except TypeError as error:
             raise InputError(f"{task} must be callable with no arguments: {error}") from None
         default = getattr(signature.parameters.get("robot"), "default", None)
-        found = found(robot=robot) if robot and isinstance(default, Path) else found()
+        given: dict[str, Any] = {"learner": learner} if "learner" in signature.parameters else {}
+        found = found(**given | ({"robot": robot} if robot and isinstance(default, Path) else {}))
     if not isinstance(found, Task | DirectTask):
         raise InputError(f"{task} gave a {type(found).__name__}, and not a Task or a DirectTask")
     return validate(found)

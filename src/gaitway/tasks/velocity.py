@@ -15,12 +15,33 @@ from gaitway.tasks.walk_test import walk_test
 
 OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
 
+_WITH_KFAC = Agent(
+    num_envs=256,
+    horizon=6,
+    iterations=160,
+    hidden=(128, 64),
+    initial_std=1.2,
+    epochs=3,
+    minibatches=2,
+    gamma=0.9,
+    lam=0.6,
+    clip=0.3,
+    optimizer="kfac",
+    learning_rate=5e-3,
+    target_kl=0.1,
+    schedule="linear",
+)
 
-def velocity(robot: Path | str = OWN_ROBOT) -> Task:
-    """Walk at a commanded velocity. Solved when the exported controller passes the walk test."""
+
+def velocity(robot: Path | str = OWN_ROBOT, learner: str = "") -> Task:
+    """Walk at a commanded velocity. Solved when the exported controller passes the walk test.
+
+    The agent's settings suit any PPO or, if `learner` is "gaitway/ppo", that one alone.
+    """
     task = _on_four_legs(robot)
-    is_biped = robot != OWN_ROBOT and count_legs(expand_path(robot)) == 2
-    return _on_two_legs(task, robot) if is_biped else task
+    if robot != OWN_ROBOT and count_legs(expand_path(robot)) == 2:
+        return _on_two_legs(task, robot)
+    return replace(task, agent=_WITH_KFAC) if learner == "gaitway/ppo" else task
 
 
 def _on_four_legs(robot: Path | str) -> Task:

@@ -17,14 +17,16 @@ from gaitway.rl.tensordicts import unchecked
 
 
 class RslRlVecEnvWrapper(Adapter, VecEnv):
-    """Resets `env`, since RSL-RL never does. Everything stays on the env's device.
+    """Resets `env`, since RSL-RL never does. Tensors are on `device`, the env's by default.
 
     RSL-RL cannot take nested groups, so the part `camera` of the group `policy` is the group
     "policy.camera". Its stock PPO bootstraps time-outs from the wrong state: use `ExactPPO`.
     """
 
-    def __init__(self, env: Env, clip_actions: float | None = None) -> None:
-        self.link = link = Link(env, None, clip_actions, needs=["max_episode_length"])
+    def __init__(
+        self, env: Env, clip_actions: float | None = None, device: str | torch.device | None = None
+    ) -> None:
+        self.link = link = Link(env, device, clip_actions, needs=["max_episode_length"])
         env = link.env
         if link.actions.choices:
             raise InputError(f"RSL-RL has only continuous actions, and not {link.action_space}")
@@ -78,5 +80,5 @@ class RslRlVecEnvWrapper(Adapter, VecEnv):
         return self._groups(step.obs), step.reward, step.ended.long(), extras
 
     def _groups(self, obs: Observations) -> TensorDict:
-        copies = {name: pick(obs, path).clone() for name, path in self._paths.items()}
+        copies = {name: self.link.copy(pick(obs, path)) for name, path in self._paths.items()}
         return unchecked(copies, self._rows, self.device)

@@ -101,7 +101,8 @@ class _RslRl(OutsideTrainer):
             raise InputError(f"agent.rsl_rl.{name}: has no effect in gaitway's runs. {hint}")
         kind = runners.OffPolicyRunner if self.is_sac else runners.OnPolicyRunner
         kind = type(kind.__name__, (_InOurGroup, kind), {})
-        self.runner = kind(RslRlVecEnvWrapper(self.view), settings, None, str(self.device))
+        adapter = RslRlVecEnvWrapper(self.view, device=self.device)
+        self.runner = kind(adapter, settings, None, str(self.device))
         self.runner.logger.log = self._note
         self.alg = self.runner.alg
         if ranks.count() > 1:
