@@ -29,7 +29,7 @@ def test_cartpole_is_solved_and_the_folder_is_complete(cli, task):
     assert "\x1b" not in out
     (run,) = Path("runs").iterdir()
     names = {"config.yaml", "versions.json", "events", "checkpoints", "policy.onnx", "eval.json"}
-    names |= {"defaults.json"}
+    names |= {"defaults.json", "details.json", "report.html"}
     assert {file.name for file in run.glob("[!.]*")} == names
     iterations = read_config(run / "config.yaml")["agent"]["iterations"]
     assert logged(run, "loss/value") == list(range(1, iterations + 1))

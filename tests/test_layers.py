@@ -19,6 +19,7 @@ ALLOWED = {
     "sources": {"env"},
     "rl": {"env", "config"},
     "runs": {"sources", "rl", "tasks", "managers", "env", "config", "sim"},
+    "report": {"runs", "tasks", "config"},
     "bench": {"runs", "sources", "tasks", "managers", "env", "config", "sim"},
 }
 

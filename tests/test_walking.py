@@ -31,6 +31,8 @@ def test_the_go1_walks(trained):
     run, printed = trained
     assert printed.splitlines()[-1] == "PASSED"
     assert json.loads((run / "eval.json").read_text())["passed"] is True
+    stances = json.loads((run / "details.json").read_text())["walk"]["stances"]
+    assert min(map(len, stances.values())) > 10  # the report's footfalls
 
 
 def test_a_walk_test_with_no_gaitway_agrees(trained, go1):

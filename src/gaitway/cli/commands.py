@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from gaitway import ranks, runs
+from gaitway.cli import report
 from gaitway.cli.progress import progress_display
 from gaitway.cli.show import describe_task
 from gaitway.config import parse_assignments
 from gaitway.errors import InputError
+from gaitway.report import write_report
 from gaitway.runs import Run, RunConfig
 from gaitway.tasks.files import DECLARED
 
@@ -103,6 +105,14 @@ def run_eval(args: Namespace) -> None:
     print(json.dumps(result) if args.json else _verdict(result))
 
 
+def run_report(args: Namespace) -> None:
+    report.report(Run(args.run, args.trust))
+
+
+def run_compare(args: Namespace) -> None:
+    report.compare(args.runs, args.out, args.force)
+
+
 def run_bench(args: Namespace) -> None:
     from gaitway.cli.bench import bench  # which no other command should wait for
 
@@ -112,9 +122,10 @@ def run_bench(args: Namespace) -> None:
 
 
 def _finish(run: Run) -> None:
+    start = time.perf_counter()
     print(f"Wrote {runs.export(run)}", flush=True)
-    result = runs.evaluate(run)
-    run.write_json(run.eval_file, result)
+    result = runs.judge(run, {"export": time.perf_counter() - start})
+    print(f"Wrote {write_report(run)}")
     print(_verdict(result))
     if result["passed"] is False:
         more = 2 * run.config().agent.iterations

@@ -40,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
     resume = command("resume", "Go on with a run from its checkpoint, then export and evaluate.")
     evaluate = command("eval", "Evaluate a run's policy.onnx.")
     export = command("export", "Write a run's policy.onnx from its checkpoint.")
+    report = command("report", "Write a run's report.html, evaluating its policy.onnx if need be.")
+    compare = command("compare", "Overlay runs in one HTML file.")
     bench = command("bench", "Show where a task's time goes, and the sizes that suit this machine.")
 
     for sub in show, train, bench:
@@ -70,7 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
     for sub in train, bench:
         sub.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    for sub in resume, evaluate, export:
+    for sub in resume, evaluate, export, report:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
         sub.add_argument("--trust", action="store_true", help="run the code that the run names")
     for sub in train, resume:
@@ -86,6 +88,11 @@ def build_parser() -> argparse.ArgumentParser:
         )
         sub.add_argument("--rl-device", metavar="D", help="for the learner; default: the env's")
     export.add_argument("--best", action="store_true", help="use the best checkpoint, not the last")
+    compare.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder")
+    compare.add_argument(
+        "--out", type=Path, default="compare.html", metavar="FILE", help="default: compare.html"
+    )
+    compare.add_argument("--force", action="store_true", help="replace FILE, whatever it is")
     bench.add_argument("--seconds", type=float, default=12.0, help="to measure for; default: 12")
     for sub in evaluate, bench:
         sub.add_argument("--json", action="store_true", help="print one JSON object")

@@ -2,7 +2,7 @@
 
 from gaitway.runs.config import RunConfig
 from gaitway.runs.devices import fastest
-from gaitway.runs.evaluation import evaluate
+from gaitway.runs.evaluation import evaluate, judge
 from gaitway.runs.exporting import export
 from gaitway.runs.folder import Run
 from gaitway.runs.launch import joined
@@ -16,6 +16,7 @@ __all__ = [
     "export",
     "fastest",
     "joined",
+    "judge",
     "resume",
     "train",
 ]

@@ -1,16 +1,17 @@
 """What a run's settings would have been, had none been given."""
 
+from dataclasses import replace
 from typing import Any
 
 from gaitway.config import Agent, apply, describe, flatten
 from gaitway.env import Env
 from gaitway.managers import Task
-from gaitway.runs.config import RunConfig
+from gaitway.runs.config import RunConfig, without_warp
 from gaitway.tasks.files import DECLARED
-from gaitway.tasks.loading import Declaration, load_task
+from gaitway.tasks.loading import Declaration, load_task, make
 
 
-def default_task(config: RunConfig) -> Declaration:
+def _default_task(config: RunConfig) -> Declaration:
     """The task as it comes for this learner and this robot."""
     if config.name == DECLARED:  # it has no defaults but the learner's
         return apply(config.task, {"agent": Agent()})
@@ -21,9 +22,18 @@ def default_task(config: RunConfig) -> Declaration:
     return stock.changed(changes).task
 
 
-def defaults_of(config: RunConfig, env: Env) -> dict[str, Any]:
+def present_defaults(saved: RunConfig) -> dict[str, Any]:
+    """For a saved config, which does not say what was given and what was inferred."""
+    config = replace(saved, task=_default_task(saved))
+    if not isinstance(config.task, Task):
+        return defaults_of(config, None)
+    with make(without_warp(config.task)) as env:
+        return defaults_of(config, env)
+
+
+def defaults_of(config: RunConfig, env: Env | None) -> dict[str, Any]:
     """Laid out as a saved config. What `config` leaves `env` to infer counts as a default."""
-    task = default_task(config)
+    task = _default_task(config)
     given, default = flatten(config.task), flatten(task)
     inferred = {
         path: value

@@ -1,6 +1,8 @@
 """Judging a run by its exported controller."""
 
+import json
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +18,7 @@ from gaitway.runs.exporting import readings_of
 from gaitway.runs.folder import Run
 from gaitway.tasks.loading import make, solved_of
 from gaitway.tasks.sourced import SourceTask
+from gaitway.tasks.walk_test import recorded_walk
 
 EPISODES = 64
 
@@ -74,6 +77,21 @@ def evaluate(run: Run) -> dict[str, Any]:
     for name, value in (figures | verdict).items():
         value = value.item() if hasattr(value, "item") else value
         result[name] = None if isinstance(value, float) and not math.isfinite(value) else value
+    return result
+
+
+def judge(run: Run, seconds: dict[str, float] | None = None) -> dict[str, Any]:
+    """`evaluate`, kept in the run with the details that its report shows.
+
+    `seconds` are those of earlier stages, by name.
+    """
+    start = time.perf_counter()
+    with recorded_walk() as walk:
+        result = evaluate(run)
+    seconds = (seconds or {}) | {"evaluation": time.perf_counter() - start}
+    run.report_file.unlink(missing_ok=True)
+    run.write_json(run.eval_file, result)
+    run.write(run.details_file, json.dumps({"seconds": seconds, "walk": walk}).encode())
     return result
 
 

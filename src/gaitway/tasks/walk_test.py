@@ -6,6 +6,9 @@ solver and collision geoms, with the controller's PD gains in place of their act
 
 import dataclasses
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,19 @@ MOVING_SPEED = 0.3
 
 MOST_FALLS, MOST_ERROR, LEAST_SWING = 2, 0.15, 0.10
 
+_RECORD: ContextVar[dict[str, Any] | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recorded_walk() -> Iterator[dict[str, Any]]:
+    """Gives a dict that the first `walk` inside fills with what it saw, as plain data."""
+    record: dict[str, Any] = {}
+    token = _RECORD.set(record)
+    try:
+        yield record
+    finally:
+        _RECORD.reset(token)
+
 
 def walk_test(env: TaskEnv, controller: Controller, summary: Summary) -> dict[str, Any]:
     """64 trials of 10 s from the default pose, with a new command at 0 s and at 5 s."""
@@ -40,12 +56,17 @@ def walk(task: Task, controller: Controller, most_error: float = MOST_ERROR) -> 
     limits = np.array(COMMAND_LIMITS)
     commands = np.random.default_rng(0).uniform(-limits, limits, (SEGMENTS, TRIALS, 3))
     with Trials(task, controller) as world:
-        score = _Score(world)
+        score, record = _Score(world), _RECORD.get()
+        recorder = _Recorder(world) if record == {} else None
         for command in world.tensor(commands):
             for step in range(round(SEGMENT_SECONDS / world.step_dt)):
                 world.follow(command)
                 score.watch(command, scored=step >= round(SETTLING_SECONDS / world.step_dt))
+                if recorder:
+                    recorder.watch()
             score.end_segment(command)
+        if recorder and record is not None:
+            record |= recorder.record(commands)
     return score.verdict(most_error)
 
 
@@ -74,6 +95,10 @@ class Trials(TaskEnv):
         self._memory, held = outputs["next_state"], self.robot.targets
         targets = (outputs.get(name, held[kind]) for kind, name in TARGET_OUTPUTS.items())
         self.fallen |= self.step(torch.cat(list(map(torch.as_tensor, targets)), 1))[2]
+
+    def velocity(self) -> Tensor:
+        """What a command asks for: forward and leftward speed and yaw rate, in the body's frame."""
+        return torch.cat([self.robot.base_lin_vel_b[:, :2], self.robot.base_ang_vel_b[:, 2:]], 1)
 
 
 def as_written(env: TaskEnv, metadata: dict[str, Any]) -> Task:
@@ -140,17 +165,14 @@ class _Score:
     """A trial is scored until it falls. The segment in which it falls is left out."""
 
     def __init__(self, world: Trials) -> None:
-        self._robot, self._feet, self._fallen = world.robot, world.feet, world.fallen
+        self._world, self._feet, self._fallen = world, world.feet, world.fallen
         self._velocities: list[Tensor] = []
         self._errors: list[Tensor] = []
         self._swing_time, self._swing_squares = torch.zeros(2, len(world.feet.names))
 
     def watch(self, command: Tensor, scored: bool) -> None:
         if scored:
-            robot = self._robot
-            self._velocities.append(
-                torch.cat([robot.base_lin_vel_b[:, :2], robot.base_ang_vel_b[:, 2:]], 1)
-            )
+            self._velocities.append(self._world.velocity())
             moving = (command[:, :2].norm(dim=1) > MOVING_SPEED) & ~self._fallen
             swings = self._feet.last_air_time * (self._feet.touchdown & moving[:, None])
             self._swing_time += swings.sum(0)
@@ -174,4 +196,41 @@ class _Score:
             "velocity_error": velocity_error,
             "yaw_rate_error": yaw_rate_error,
             "swing_time": swing,
+        }
+
+
+class _Recorder:
+    """Every segment's mean velocity, and the whole of the median trial."""
+
+    def __init__(self, world: Trials) -> None:
+        self._world = world
+        self._steps: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def watch(self) -> None:
+        world = self._world
+        self._steps.append((world.velocity(), world.feet.in_contact, ~world.fallen))
+
+    def record(self, commands: np.ndarray) -> dict[str, Any]:
+        dt = self._world.step_dt
+        velocity, down, upright = (torch.stack(x).numpy() for x in zip(*self._steps, strict=True))
+        segments = velocity.astype(float).reshape(SEGMENTS, -1, TRIALS, 3)
+        means = segments[:, round(SETTLING_SECONDS / dt) :].mean(1)
+        scored, lasted = upright.reshape(SEGMENTS, -1, TRIALS)[:, -1], upright.sum(0)
+        errors = np.linalg.norm(means - commands, axis=2).sum(0)
+        trial = np.lexsort((errors, -lasted))[TRIALS // 2]
+        end = lasted[trial]
+        feet = zip(self._world.feet.names, down[:end, trial].T, strict=True)
+        return {
+            "commanded": commands[scored].round(4).tolist(),
+            "achieved": means[scored].round(4).tolist(),
+            "step_dt": dt,
+            "seconds": len(velocity) * dt,
+            "commands": commands[:, trial].round(4).tolist(),
+            "velocity": velocity[:end, trial].astype(float).round(3).tolist(),
+            "fell": not upright[-1, trial],
+            # For each foot, the steps at which it lands and lifts, in pairs.
+            "stances": {
+                name: np.flatnonzero(np.diff(np.pad(on, 1))).reshape(-1, 2).tolist()
+                for name, on in feet
+            },
         }
