@@ -137,11 +137,11 @@ def keep_only(spec: mujoco.MjSpec, model: mujoco.MjModel, kept: set[str]) -> Non
         body.ipos, body.iquat = compiled.ipos, compiled.iquat
         body.fullinertia[:] = np.nan
         body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-    for element in *spec.cameras, *spec.lights, *spec.skins:
-        spec.delete(element)
     wrapped = set(model.wrap_objid[model.wrap_type >= mujoco.mjtWrap.mjWRAP_SPHERE.value])
     needed = {*kept, *(model.geom(geom).name for geom in wrapped)}
+    used = {geom.meshname for geom in spec.geoms if geom.name in needed}
+    # Meshes go first, since every deletion takes milliseconds while a spec has compiled ones.
+    unused = [mesh for mesh in spec.meshes if mesh.name not in used]
+    for element in *unused, *spec.cameras, *spec.lights, *spec.skins:
+        spec.delete(element)
     remove_geoms(spec, [geom for geom in spec.geoms if geom.name not in needed])
-    used = {geom.meshname for geom in spec.geoms}
-    for mesh in [mesh for mesh in spec.meshes if mesh.name not in used]:
-        spec.delete(mesh)

@@ -53,6 +53,7 @@ class height_scan:
         self._x, self._y = (
             env.tensor(along.reshape(-1, 1)) for along in np.meshgrid(x + ahead, y, indexing="ij")
         )
+        self._grid = type(self), *points, spacing, ahead  # groups with one grid share a scan
         flipped = np.arange(len(self._x)).reshape(points)[:, ::-1].ravel().tolist()
         frame = (
             f"heading: x from {x[0] + ahead:g} to {x[-1] + ahead:g}, "
@@ -61,7 +62,7 @@ class height_scan:
         self.meaning = Meaning("m", frame, Mirror.of([1] * len(flipped), flipped))
 
     def __call__(self, env: TaskEnv) -> Tensor:
-        return env.scene.cached(self, self._scan)
+        return env.scene.cached(self._grid, self._scan)
 
     def _scan(self) -> Tensor:
         robot = self._robot
