@@ -19,6 +19,7 @@ from gaitway.rl import Policy
 from gaitway.rl.frame import Frame
 from gaitway.runs.exporting import readings_of
 from gaitway.sim import Camera, Robot
+from gaitway.sim.outline import Outline
 
 # Seen from the origin along +y: a wall at y = 4, and a box whose front is at y = 2, from x = 0 to 1
 # and z = 0 to 1 when the slider is at 0. The turret turns about z.
@@ -61,6 +62,37 @@ def file(mjcf):
 def place(env, joint, *values):
     env.robot.write_joints(env.all_rows, joint, pos=torch.tensor(values)[:, None])
     return env.sensor("camera")
+
+
+SHAPES = """
+<asset><mesh name="wedge" vertex="0 0 0  1 0 0  0 0.4 0  0 0 0.7"/></asset>
+<default><geom contype="0" conaffinity="0"/></default>
+<worldbody>
+  <geom type="capsule" fromto="0.3 -4 -0.2 0.3 4 -0.2" size="0.05"/>
+  <geom type="mesh" mesh="wedge" pos="-2 1 0" euler="20 30 40"/>
+  <body pos="0 2 0"><joint name="slider" type="slide" axis="1 0 0"/>
+    <geom name="box" type="box" size="0.5 0.1 0.3" euler="10 50 20"/>
+    <geom type="cylinder" size="0.2 0.4" pos="0 -4 0.5" euler="70 0 20"/></body>
+  <body name="turret"><joint name="turn"/><geom size="0.1" pos="0 0 -1"/></body>
+</worldbody>"""
+
+
+@pytest.mark.parametrize("growth", [1, 3])
+def test_skipping_empty_pixels_changes_no_image(mjcf, monkeypatch, growth):
+    def images():
+        view = AHEAD | {"body": "turret", "fov": 80, "width": 24, "height": 16}
+        env = room(mjcf(SHAPES), view, rows=16)
+        if growth > 1:
+            size = torch.tensor([0.5, 0.1, 0.3]) * growth
+            env.scene.write_parameters(env.all_rows, env.scene.find("geom", "box"), geom_size=size)
+        place(env, "slider", *np.linspace(-1, 2, 16))
+        seen = place(env, "turn", *np.linspace(0, 6, 16))
+        return seen.rgb, seen.depth
+
+    skipping = images()
+    monkeypatch.setattr(Outline, "holds", False)
+    assert all(map(torch.equal, skipping, images()))
+    assert 0.02 < (skipping[1] < 10).float().mean() < 0.5
 
 
 @pytest.mark.parametrize("camera", [EYE, AHEAD | {"fov": 90, "width": 4, "height": 4}])

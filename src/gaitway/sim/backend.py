@@ -36,6 +36,9 @@ class Owner(Protocol):
 class Backend(Protocol):
     """Many worlds of one MuJoCo model. Fields have MuJoCo's names, and one row per world."""
 
+    parameters: dict[str, Tensor]
+    """The fields of the model that `parameter` was asked for, which may differ by world."""
+
     def state(self, name: str) -> Tensor:
         """A live field of the state, such as `qpos`. After writing to it, call `touch`."""
 

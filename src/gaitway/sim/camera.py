@@ -1,7 +1,6 @@
 """Colour and depth images from one ray a pixel, with no display and no OpenGL."""
 
 import math
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 from gaitway.config import suggest
 from gaitway.errors import InputError
 from gaitway.sim.mjcf import names_of
+from gaitway.sim.outline import Outline
 from gaitway.sim.robot import Robot
 from gaitway.sim.scene import POSITIONS, Scene, Sensor
 
@@ -85,14 +85,16 @@ class Camera(Sensor):
         self._scene, found = scene, model.camera(self._name)
         self._id, body = found.id, int(model.cam_bodyid[found.id])
         self._hidden = body if self._hides_body else -1
-        self._directions = owner.tensor(_pixel_directions(*size, self.fov))
+        directions = _pixel_directions(*size, self.fov)
+        self._directions = owner.tensor(directions)
+        self._outline = Outline(scene, self._groups, directions.reshape(*size, 3))
         self._lengths = self._directions.norm(dim=1)
         self._fixed_pose = None
         if body == 0 and model.cam_mode[found.id] == mujoco.mjtCamLight.mjCAMLIGHT_FIXED.value:
             self._fixed_pose = owner.tensor(found.pos0[None]), owner.tensor(found.mat0[None])
-        # The geom of a miss is -1, which picks the last line.
         self._palette = owner.tensor(np.vstack([_colours(model), self._background]) * 255)
-        self._blank = self._palette[-1].round().byte().repeat(math.prod(size), 1)
+        nothing = self._palette[-1].round().byte(), owner.tensor([self.far])
+        self._blanks = [pixel.repeat(len(directions), 1) for pixel in nothing]
         self._rgb = torch.zeros(owner.num_envs, *size, 3, dtype=torch.uint8, device=owner.device)
         self._depth = torch.zeros(owner.num_envs, *size, 1, device=owner.device)
         # The images are state, as the mask that says which are out of date is.
@@ -125,30 +127,36 @@ class Camera(Sensor):
         return self._rgb
 
     def _render(self, rows: Tensor | slice, mask: Tensor | None) -> None:
-        scene, shape = self._scene, (-1, self.height, self.width)
+        scene, pixels, own, lengths = self._scene, None, self._directions, self._lengths
         pos, rotation = self._fixed_pose or (
             scene.output(field, POSITIONS)[rows, self._id] for field in ("cam_xpos", "cam_xmat")
         )
+        if mask is not None and self._outline.holds:
+            pixels = self._outline.pixels(mask, pos, rotation)
+            own, lengths = _looked_up(own, pixels), _looked_up(lengths, pixels)
         # Summed by hand: a matrix product may round a row by its place in the batch.
         axes = rotation.view(-1, 1, 3, 3).unbind(3)
-        directions = (
-            axes[0] * self._directions[:, :1] + axes[1] * self._directions[:, 1:2] - axes[2]
-        )
+        directions = axes[0] * own[..., :1] + axes[1] * own[..., 1:2] - axes[2]
         depth, geom, normal = scene.backend.ray(
             pos[:, None], directions, mask, self._groups, self._hidden
         )
         depth = depth.float()
         seen = (depth >= 0) & (depth <= self.far)
-        self._depth[rows] = depth.where(seen, self.far).view(*shape, 1)
+        x, y, z = (normal * directions).unbind(2)  # the light is at the camera
+        light = (x + y + z).abs().float() / lengths * (1 - _AMBIENT) + _AMBIENT
+        colours = _looked_up(self._palette, geom.where(seen, len(self._palette) - 1))
+        colours = colours.mul_(light.where(seen, 1)[..., None]).round_().byte()
+        images = colours, depth.where(seen, self.far)[..., None]
+        for kept, image, blank in zip((self._rgb, self._depth), images, self._blanks, strict=True):
+            if pixels is not None:
+                places = pixels[..., None].expand_as(image)
+                image = blank.repeat(len(image), 1, 1).scatter_(1, places, image)
+            kept[rows] = image.unflatten(1, (self.height, self.width))
 
-        # The light is at the camera. On the CPU it pays to shade only the pixels that see a geom.
-        hits: Any = seen.nonzero(as_tuple=True) if seen.is_cpu else ...
-        facing = (normal[hits] * directions.expand_as(normal)[hits]).sum(-1).abs().float()
-        light = facing / self._lengths.expand_as(seen)[hits] * (1 - _AMBIENT) + _AMBIENT
-        shaded = (self._palette[geom[hits]] * light[..., None]).round().byte()
-        colours = self._blank.repeat(len(seen), 1, 1)
-        colours[hits] = shaded.where(seen[hits][..., None], self._blank[0])
-        self._rgb[rows] = colours.view(*shape, 3)
+
+def _looked_up(table: Tensor, places: Tensor) -> Tensor:
+    """`table[places]`, several times faster."""
+    return table.index_select(0, places.flatten()).unflatten(0, places.shape)
 
 
 def _fov_in_file(model: mujoco.MjModel, name: str) -> float:

@@ -50,6 +50,7 @@ class CpuBackend:
         self._records: dict[Any, np.ndarray] = {}
         self._tensors: dict[str, Tensor] = {}
         self._has_constants = False
+        self.parameters: dict[str, Tensor] = {}
 
     def state(self, name: str) -> Tensor:
         if name not in self._tensors:
@@ -77,14 +78,14 @@ class CpuBackend:
         return self._tensors[f"trace.{name}"]
 
     def parameter(self, name: str) -> Tensor:
-        if name not in self._tensors:
+        if name not in self.parameters:
             with torch.inference_mode(False):  # a step may be first to ask, and it outlives that
-                self._tensors[name] = torch.from_numpy(self.batch.expand(name))
-            self._owner.adopt(PARAMETERS + name, self._tensors[name])
+                rows = torch.from_numpy(self.batch.expand(name))
+            self.parameters[name] = self._owner.adopt(PARAMETERS + name, rows)
             if name not in WITHOUT_CONSTANTS:
                 self._has_constants = True
                 self.batch.set_const()
-        return self._tensors[name]
+        return self.parameters[name]
 
     def touch(self, mask: Tensor) -> None:
         self._stage[mask.numpy()] = 0

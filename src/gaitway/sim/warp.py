@@ -75,7 +75,7 @@ class WarpBackend:
         self._room = Room(model, self._start, physics, owner)
         self._records: dict[str, Tensor] = {}
         self._traces: dict[str, Tensor] = {}
-        self._parameters: dict[str, Tensor] = {}
+        self.parameters: dict[str, Tensor] = {}
         self._rays: dict[tuple[int, int], list[Tensor]] = {}
         self._has_moved = self._was_captured = False
         self._make_data()
@@ -104,14 +104,14 @@ class WarpBackend:
         return self._traces[name]
 
     def parameter(self, name: str) -> Tensor:
-        if name not in self._parameters:
+        if name not in self.parameters:
             self._move()
             # A step may be first to ask, and it outlives that.
             with torch.inference_mode(False), self._jobs.scope():
                 rows = self._model.vary(name)
-            self._parameters[name] = self._owner.adopt(PARAMETERS + name, rows)
+            self.parameters[name] = self._owner.adopt(PARAMETERS + name, rows)
             self._set_constants()
-        return self._parameters[name]
+        return self.parameters[name]
 
     def touch(self, mask: Tensor) -> None:
         self._computed = 0
