@@ -11,6 +11,7 @@ from samples import SLIDER, Counter, age, env_on, flat, idle, near, rows
 
 import gaitway
 from gaitway import InputError, Interval, Observation, Reward, Term, terms
+from gaitway.env.devices import one_torch_thread
 from gaitway.env.tree import leaves
 
 FALL = torch.tensor([[99.0], [0.0]])
@@ -140,6 +141,21 @@ def test_resetting_a_neighbour_changes_nothing():
     reference = rollout(quiet, 100)
     assert torch.equal(disturbed[:, 1], reference[:, 1])
     assert not torch.equal(disturbed[:, 0], reference[:, 0])
+
+
+@pytest.mark.parametrize(("use_threads", "expected"), [(True, 2), (False, 1)])
+def test_an_env_can_keep_torch_off_its_threads(use_threads, expected):
+    class Watching(Counter):
+        def observe(self):
+            return {"policy": self.all_rows[:, None] * float(torch.get_num_threads())}
+
+    env = Watching(1)
+    env.use_threads = use_threads
+    with one_torch_thread():  # which restores the count
+        torch.set_num_threads(2)
+        seen = [env.reset()[0], env.step(idle(env))[0]]
+        assert torch.get_num_threads() == 2
+    assert [obs["policy"].item() for obs in seen] == [expected] * 2
 
 
 def test_thread_count_changes_nothing_and_the_seed_does():

@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from gaitway.env.contract import Env, Observations, Rows, Step
-from gaitway.env.devices import find_device, uploaded
+from gaitway.env.devices import find_device, one_torch_thread, uploaded
 from gaitway.env.divergence import DivergenceWatch
 from gaitway.env.random import RowRandom
 from gaitway.env.replay import ReplayedStep
@@ -41,8 +42,11 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
     `rewards`. Resets, final observations, time limits, divergence, statistics and saving follow.
     """
 
+    gives_copies = True
     use_graph: bool = True
     """On CUDA, whether a step is captured as a graph. It may be changed at any time."""
+    use_threads: bool = True
+    """Whether torch may use its thread pool in a step or a reset. It pays only for heavy ones."""
     _replayed: ReplayedStep | None = None
 
     def __init__(
@@ -167,7 +171,11 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
             self.divergences.trail.add(action)
         if self._replayed and self.use_graph:
             return self._replayed(action)
-        return self._step(action)
+        with self._threads():
+            return self._step(action)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.use_threads else one_torch_thread()
 
     @property
     def is_captured(self) -> bool:
@@ -248,9 +256,10 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         mask = as_mask(env_ids, self.num_envs, self.device)
         if seed is not None:
             self.random.seed(seed, mask)
-        with torch.inference_mode():
-            self._restart(mask)
-        return self.get_observations(), {}
+        with self._threads():
+            with torch.inference_mode():
+                self._restart(mask)
+            return self.get_observations(), {}
 
     def reseed(self, seed: int) -> None:
         """Make all later draws follow from `seed`, with no reset."""

@@ -4,9 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gaitway.env import DirectEnv, Observations, Step
-from gaitway.env.contract import Rows
-from gaitway.env.devices import one_torch_thread
+from gaitway.env import DirectEnv, Step
 from gaitway.sim import Scene
 from gaitway.sim.backend import PARAMETERS
 
@@ -18,16 +16,15 @@ class SceneEnv(DirectEnv):
     """
 
     scene: Scene
+    use_threads = False
 
     def step(self, action: Tensor) -> Step:
         self._require_open()
         if self.scene.review():
             self.recapture()
-        if self._replayed is None:
-            with one_torch_thread():
-                return super().step(action)
         step = super().step(action)
-        self.scene.forget()  # a replay has moved the state, and run no Python
+        if self._replayed is not None:
+            self.scene.forget()  # a replay has moved the state, and run no Python
         return step
 
     def _whole_step(self, action: Tensor) -> Step:
@@ -36,12 +33,6 @@ class SceneEnv(DirectEnv):
 
     def _unwatched(self) -> list[Any]:
         return [*super()._unwatched(), *self.scene.caches()]
-
-    def reset(
-        self, seed: int | None = None, env_ids: Rows | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
-        with one_torch_thread():
-            return super().reset(seed, env_ids)
 
     def faults(self) -> dict[str, Tensor]:
         return {"physics": self.scene.diverged}

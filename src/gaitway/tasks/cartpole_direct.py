@@ -21,6 +21,8 @@ class CartpoleDirect(DirectEnv):
     The cart starts within `offset` of the centre; the angle and both speeds within `jitter` of 0.
     """
 
+    use_threads = False
+
     def __init__(
         self,
         num_envs: int,
