@@ -100,6 +100,19 @@ def test_infos_are_never_shared_between_rows_or_steps(moves):
     assert all(info == then for info, then in kept)
 
 
+@pytest.mark.parametrize("keeps", [True, False])
+def test_infos_of_many_rows_take_a_late_write(keeps):
+    adapter, kept = Sb3VecEnvWrapper(Careless(range(99), num_envs=200)), []
+    for step in range(9):
+        infos = adapter.step(np.zeros((200, 1)))[3]
+        assert not any(infos)
+        if step == 5:
+            infos[77]["step"] = step
+        elif keeps:
+            kept += infos
+    assert not any(kept)
+
+
 def test_evaluation_and_the_usual_wrappers_work(recwarn):
     env = VecMonitor(VecCheckNan(VecFrameStack(Sb3VecEnvWrapper(Counter(3)), 2)))
     model = PPO("MlpPolicy", VecNormalize(env), n_steps=10, batch_size=30, device="cpu").learn(30)

@@ -1,8 +1,10 @@
 """An env as Stable-Baselines3's `VecEnv`."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from gaitway.rl.sb3.observations import Arrays
 # SB3 insists on finite bounds. These clip nothing, and a learner that scales to them shows it.
 _NO_BOUND = 1e30
 _SCALED = 1e15
+_COUNTED = 64  # infos whose references are counted in a step
 
 
 class Sb3VecEnvWrapper(Adapter, VecEnv):
@@ -52,6 +55,7 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
             actions = spaces.Box(
                 np.nan_to_num(actions.low, neginf=low), np.nan_to_num(actions.high, posinf=high)
             )
+        self._copies = not getattr(link.env, "gives_copies", False)
         self._dtype = np.int64 if link.actions.choices else np.float32
         self._returns, self._starts = np.zeros(link.num_envs), np.zeros(link.num_envs, np.int64)
         self._steps, self._blanks = 0, _Blanks(link.num_envs)
@@ -84,7 +88,7 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
         rows = dones.nonzero()[0]
         if len(rows):
             self._report_ends(step, rows, infos)
-        return self._arrays.of(step.obs), rewards, dones, infos
+        return self._arrays.of(step.obs, copy=self._copies), rewards, dones, infos
 
     def _full_infos(self, step: Outcome) -> list[dict[str, Any]]:
         shared, columns = {"TimeLimit.truncated": False}, {}
@@ -186,20 +190,29 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
 
 class _Blanks:
     """An empty dict for each env. Making them would be most of a step's cost, so those of an
-    earlier step are given again, if nothing has written into any or still refers to any.
+    earlier step are given again, until something is found to write into them or to keep them.
+
+    Every dict is checked for writes. Counting references costs more, so that takes rows in turns.
     """
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self._count, stride = count, math.ceil(count / _COUNTED)
+        self._turns = cycle(slice(start, None, stride) for start in range(stride))
         self._sets = deque(self._new() for _ in range(2))  # a caller holds the last step's
-        self._unused = sum(map(sys.getrefcount, self._sets[0]))
+        self._unused = _most_references(self._sets[0][:1])
 
     def take(self) -> list[dict[str, Any]]:
-        blanks = self._sets.popleft()
-        if any(blanks) or sum(map(sys.getrefcount, blanks)) != self._unused:
-            blanks = self._new()
-        self._sets.append(blanks)
-        return blanks.copy()
+        if self._sets:
+            self._sets.rotate()
+            blanks = self._sets[0]
+            if not any(blanks) and _most_references(blanks[next(self._turns)]) == self._unused:
+                return blanks.copy()
+            self._sets.clear()
+        return self._new()
 
     def _new(self) -> list[dict[str, Any]]:
         return [{} for _ in range(self._count)]
+
+
+def _most_references(things: list[Any]) -> int:
+    return max(map(sys.getrefcount, things))

@@ -35,13 +35,13 @@ class Arrays:
             self._parts[key] = path, convert
         self.space = found[""] if "" in found else spaces.Dict(list(found.items()))
 
-    def of(self, obs: Observations, rows: Any = None) -> Any:
-        """A copy of all rows, or of those with the given indices."""
+    def of(self, obs: Observations, rows: Any = None, copy: bool = True) -> Any:
+        """All rows, or those with the given indices. Without `copy`, it may share their memory."""
         arrays = {}
         for key, (path, convert) in self._parts.items():
             values = pick(obs, path)
             array = (convert(values) if convert else values).cpu().numpy()
-            arrays[key] = array.copy() if rows is None else array[rows]
+            arrays[key] = array[rows] if rows is not None else array.copy() if copy else array
         return arrays.get("", arrays)
 
 
