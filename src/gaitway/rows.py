@@ -31,7 +31,7 @@ def put(
     if target.is_cpu:
         rows = mask.numpy().nonzero()[0]
         given: Any = value.numpy() if isinstance(value, Tensor) else value
-        if np.ndim(given) == target.dim() and len(given) > 1:
+        if getattr(given, "ndim", 0) == target.ndim and len(given) > 1:
             given = given[rows]
         if isinstance(columns, Tensor):
             target.numpy()[rows[:, None], columns.numpy()] = given

@@ -98,8 +98,12 @@ class ObservationGroup:
         self.options = terms = {name: x for name, x in terms.items() if name not in self.images}
         self.terms = {name: self._built[name] for name in terms}
         self._streams = [(f"{path}.{name}", term) for name, term in self.terms.items()]
-        self.widths = {name: self._width_of(name) for name in terms}
+        samples = {name: self._sample(name) for name in terms}
+        self.widths = {name: math.prod(value.shape[1:]) for name, value in samples.items()}
         self.width = sum(self.widths.values())
+        # A frame is laid out as most of its columns are, since joining across layouts is slow.
+        along_rows = (self.widths[name] for name, x in samples.items() if x.stride(0) == 1)
+        self._rows_are_fastest = 2 * sum(along_rows) > self.width
         for name, options in terms.items():
             if options["mirror"] and len(options["mirror"]) != self.widths[name]:
                 raise InputError(f"{path}.{name}.mirror: needs {self.widths[name]} signs")
@@ -118,13 +122,13 @@ class ObservationGroup:
             self._frames = env.buffer(f"{path}.frames", self.depth, self.width, lasting=True)
             self._columns = self.history_columns(self.depth, delayed=terms)
 
-    def _width_of(self, name: str) -> int:
+    def _sample(self, name: str) -> Tensor:
         with at(f"{self.path}.{name}"):
             value = self.terms[name](self._env)
             if not isinstance(value, Tensor) or value.shape[:1] != (self._env.num_envs,):
                 found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
                 raise InputError(f"must give a tensor with one row per env, not {found}")
-        return math.prod(value.shape[1:])
+        return value
 
     def _columns_of(self, per_term: list[float]) -> Tensor:
         return self._env.tensor(np.repeat(per_term, list(self.widths.values())))
@@ -157,7 +161,10 @@ class ObservationGroup:
             env.random.begin(stream)
             value = term(env)
             values.append(value if value.dim() == 2 else value.reshape(env.num_envs, -1))
-        frame = torch.cat(values, 1).float()
+        if self._rows_are_fastest:
+            frame = torch.cat([value.T for value in values]).float().T
+        else:
+            frame = torch.cat(values, 1).float()
         env.random.begin(self.path)
         if self._noise:
             frame += env.random.uniform(*self._noise, self.width)

@@ -95,7 +95,7 @@ class Actuation:
         """Give the rows in `mask` position targets that they seem always to have had."""
         put(self.targets["pos"], mask, pos, columns)
         if self._delay:
-            put(self._queue, mask, torch.stack(list(self.targets.values()), 1)[:, None])
+            put(self._queue, mask, self._newest().movedim(-1, 0))
         self.hold(mask)
 
     def hold(self, mask: Tensor) -> None:
@@ -108,16 +108,20 @@ class Actuation:
         if not self._delay:
             ctrl[:, self._ctrl] = self._control(*self.targets.values())
             return None
-        newest = torch.stack(list(self.targets.values()), 1)[:, None]
-        queue = torch.cat([self._queue, newest.expand(-1, substeps, -1, -1)], 1)
-        self._queue.copy_(queue[:, substeps:])
-        controls = self._control(*queue.permute(2, 1, 0, 3)).transpose(0, 1)
-        places = self._places[:substeps].expand(len(ctrl), -1, -1)
-        if self._most_latency:
-            places = places - self.latency[:, None, None]
+        # With rows last, which is how buffers lie in memory.
+        waiting = self._queue.movedim(0, -1)
+        queue = torch.cat([waiting, self._newest().expand(substeps, -1, -1, -1)])
+        waiting.copy_(queue[substeps:])
+        controls = self._control(*queue.mT.unbind(1)).mT
+        places = self._places[:substeps, :, None]
+        places = places - self.latency if self._most_latency else places.expand(-1, -1, len(ctrl))
         ctrl = ctrl[:, None].repeat(1, substeps, 1)
-        ctrl[:, :, self._ctrl] = controls.gather(1, places)
+        ctrl[:, :, self._ctrl] = controls.gather(0, places).movedim(-1, 0)
         return ctrl
+
+    def _newest(self) -> Tensor:
+        """The targets, as an entry of the queue. Shape (1, 3, drives, num_envs)."""
+        return torch.stack([target.T for target in self.targets.values()])[None]
 
     def _control(self, pos: Tensor, vel: Tensor, effort: Tensor) -> Tensor:
         """The part of the drives' law that the targets fix. Each ends in (num_envs, drives)."""

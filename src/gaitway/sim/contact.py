@@ -6,6 +6,7 @@ from torch import Tensor
 
 from gaitway.config import Patterns, at, match
 from gaitway.errors import InputError
+from gaitway.rows import as_array
 from gaitway.sim.anatomy import collides
 from gaitway.sim.mjcf import names_of
 from gaitway.sim.robot import Robot
@@ -95,15 +96,22 @@ class ContactSensor(Sensor):
 
     def count(self, touching: Tensor) -> None:
         """Advance the timers over the substeps of `touching`: (num_envs, substeps, parts)."""
-        self.touched.zero_()
-        self.touchdown.zero_()
-        for down in touching.unbind(1):
-            landed = down & self._air.bool()
-            self.touched |= down
-            self.touchdown |= landed
-            self._last_air += (self._air - self._last_air) * landed
-            self._air.add_(1).mul_(~down)
-            self._ground.add_(1).mul_(down)
+        timers = (
+            self.touched.zero_(),
+            self.touchdown.zero_(),
+            self._air,
+            self._ground,
+            self._last_air,
+        )
+        touched, touchdown, air, ground, last_air = map(as_array, timers)
+        for down in as_array(touching.transpose(0, 1)):
+            landed = down & (air > 0)
+            touched |= down
+            touchdown |= landed
+            last_air += (air - last_air) * landed
+            for timer, runs in (air, ~down), (ground, down):
+                timer += 1
+                timer *= runs
 
     @property
     def force(self) -> Tensor:

@@ -250,7 +250,7 @@ class Legged(Robot, ABC):
 
     def _foot_pos(self) -> Tensor:
         tips = self._tips.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        tips[2] -= self._soles
+        tips[2].sub_(self._soles)
         return tips.permute(2, 1, 0)
 
     def foot_clearance(self) -> Tensor:
@@ -261,10 +261,11 @@ class Legged(Robot, ABC):
     @property
     def base_height(self) -> Tensor:
         """Above the mean of the ground around it. Shape (num_envs,)."""
+        return self._scene.cached("base_height", self._base_height)
+
+    def _base_height(self) -> Tensor:
         x, y, z = self.base_pos.unbind(1)
-        if (terrain := self.terrain) is None:
-            return z
-        return self._scene.cached("base_height", lambda: z - terrain.height(x, y, "around"))
+        return z if self.terrain is None else z - self.terrain.height(x, y, "around")
 
 
 def legged(robot: Robot) -> Legged:

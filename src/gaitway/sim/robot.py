@@ -231,8 +231,10 @@ class Robot(Description):
         )
 
     def _read_base(self, field: str, start: int, stop: int) -> Tensor:
-        scene, columns = self._scene, self._base_columns(field, start, stop)
-        return scene.cached((field, start), lambda: scene.read(field)[:, columns])
+        scene = self._scene
+        return scene.cached(
+            (field, start), lambda: scene.read(field)[:, self._base_columns(field, start, stop)]
+        )
 
     def _base_columns(self, field: str, start: int, stop: int) -> slice:
         if not self._base:

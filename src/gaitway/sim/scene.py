@@ -109,9 +109,9 @@ class Scene:
 
     def cached(self, name: Hashable, compute: Callable[[], Tensor]) -> Tensor:
         """A quantity that is computed once for each state."""
-        if name not in self._cache:
-            self._cache[name] = compute()
-        return self._cache[name]
+        if (value := self._cache.get(name)) is None:
+            value = self._cache[name] = compute()
+        return value
 
     def forget(self) -> None:
         """Drop what was computed from the state."""
@@ -126,7 +126,7 @@ class Scene:
         if field not in self._cache:
             # Laid out like the env's buffers, with rows as the fastest axis.
             state = self.backend.state(field)
-            empty = torch.empty_strided(state.shape, (1, len(state)), device=state.device)
+            empty = torch.empty_strided(state.shape, (1, state.shape[0]), device=state.device)
             self._cache[field] = empty.copy_(state)
         return self._cache[field]
 

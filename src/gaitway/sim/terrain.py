@@ -156,10 +156,11 @@ class Terrain(SceneObject):
         """
         heights = self._maps[reading]
         rows, columns = (
-            (along / _CELL).add_(self._edge).nan_to_num_(0).clamp_(0, cells - 1).long()
+            (along / _CELL).add_(self._edge).nan_to_num_(0).clamp_(0, cells - 1).int()
             for along, cells in zip((x, y), heights.shape, strict=True)
         )
-        return heights.take(columns.add_(rows, alpha=heights.shape[1]))
+        places = columns.add_(rows, alpha=heights.shape[1])
+        return heights.flatten().index_select(0, places.flatten()).view(places.shape)
 
 
 def _from_centre(places: np.ndarray) -> np.ndarray:
