@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 from itertools import count
@@ -178,6 +179,7 @@ def test_compare_overlays_runs_and_replaces_only_its_own_file(cli):
     for seed, name in enumerate(["a/run", "b/run"]):
         run = logged_run(Path(name), [{"per_step/reward": x} for x in range(3 + seed)], seed)
     run.write_json(run.eval_file, {"passed": True, "return": 12.5})
+    run.policy_file.touch()
     for _ in range(2):
         code, out, _ = cli("compare", "a/run", "b/run", "a/run/")
         assert (code, out.splitlines()[-1]) == (0, "Wrote compare.html")
@@ -190,7 +192,12 @@ def test_compare_overlays_runs_and_replaces_only_its_own_file(cli):
     assert differing == [["seed", "0", "1"], ["agent.iterations", "3", "4"]]
     assert root.xpath("//path/title/text()") == ["a/run: last 2", "b/run: last 3"] * 2
 
+    os.utime(run.policy_file, (0, 0))  # as after a resume that was interrupted
+    assert cli("compare", "b/run")[0] == 0
+    assert rows(page("compare.html"), "Verdicts")[0][1] == "Passed of an earlier policy"
+
     before = write_report(run).read_bytes()
+    assert b"Training went on after it was exported" in before
     for words, reason in [
         (["--out", run.report_file], "is not a comparison"),
         (["--out", "a", "--force"], "is not a file"),

@@ -127,7 +127,7 @@ def _read_file(file: Path) -> tuple[float, History]:
     times = times[logged]
     seconds = np.diff(times, prepend=opened_at or times[:1]).clip(0)  # a clock may be set back
     kept = {tag: column[logged] for tag, column in figures.items()}
-    return first, History(steps[logged], seconds, kept, times.max(initial=0))
+    return first, History(steps[logged], seconds, kept, float(times.max(initial=0)))
 
 
 def _records(content: bytes) -> np.ndarray:
