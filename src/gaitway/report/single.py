@@ -147,7 +147,14 @@ def _endings(record: Record) -> tuple[str, Element | None]:
         for index, (name, count) in enumerate(counts.items())
     ]
     return f"{number(episodes)} ended in training. One may have several causes.", grid(
-        chart("Causes", "% of those that ended", "env steps", series, until=record.steps),
+        chart(
+            "Causes",
+            "% of those that ended",
+            "env steps",
+            series,
+            until=record.steps,
+            reach=(0, 100),
+        ),
         tag("div.double", table(["Cause", "Episodes", "Share", ""], rows, "shares")),
     )
 
