@@ -113,6 +113,21 @@ def run_compare(args: Namespace) -> None:
     report.compare(args.runs, args.out, args.force)
 
 
+def run_replay(args: Namespace) -> None:
+    run = Run(args.run, args.trust)
+    run.config()  # which refuses what is not a run
+    logging.getLogger("gaitway").addFilter(quiet := lambda record: record.module != "divergence")
+    try:
+        for file in runs.saved_divergences(run):
+            case, cause = runs.replay(run, file, args.device)
+            outcome = f"it diverges again, in {cause}" if cause else "it does not diverge"
+            print(f"{file}: {case}. Replayed, {outcome}", flush=True)
+    finally:
+        logging.getLogger("gaitway").removeFilter(quiet)
+    if not runs.saved_divergences(run):
+        print(f"{run.path} has no saved divergence")
+
+
 def run_bench(args: Namespace) -> None:
     from gaitway.cli.bench import bench  # which no other command should wait for
 

@@ -42,6 +42,8 @@ def build_parser() -> argparse.ArgumentParser:
     export = command("export", "Write a run's policy.onnx from its checkpoint.")
     report = command("report", "Write a run's report.html, evaluating its policy.onnx if need be.")
     compare = command("compare", "Overlay runs in one HTML file.")
+    replay = command("replay", "Replay the divergences that a run saved, and name their causes.")
+    replay.add_argument("--device", default="cpu", metavar="D", help="default: cpu")
     bench = command("bench", "Show where a task's time goes, and the sizes that suit this machine.")
 
     for sub in show, train, bench:
@@ -72,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     for sub in train, bench:
         sub.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    for sub in resume, evaluate, export, report:
+    for sub in resume, evaluate, export, report, replay:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
         sub.add_argument("--trust", action="store_true", help="run the code that the run names")
     for sub in train, resume:

@@ -2,6 +2,7 @@
 
 from gaitway.runs.config import RunConfig
 from gaitway.runs.devices import fastest
+from gaitway.runs.divergences import replay, rewind, saved_divergences
 from gaitway.runs.evaluation import evaluate, judge
 from gaitway.runs.exporting import export
 from gaitway.runs.folder import Run
@@ -17,6 +18,9 @@ __all__ = [
     "fastest",
     "joined",
     "judge",
+    "replay",
     "resume",
+    "rewind",
+    "saved_divergences",
     "train",
 ]

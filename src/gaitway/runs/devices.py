@@ -11,6 +11,7 @@ import torch
 from gaitway import ranks
 from gaitway.graphs import EAGER_CALLS
 from gaitway.runs.config import RunConfig
+from gaitway.runs.memory import check_learner_fits
 from gaitway.runs.sharing import check_shareable
 
 Devices = tuple[str, str]
@@ -70,6 +71,7 @@ def trial(config: RunConfig, may_fail: bool) -> float | str:
                 failure = _reason(error)
             if failure := max(ranks.gathered(failure)):
                 return failure
+            check_learner_fits(config, env)
             trainer = stack.enter_context(closing(config.make_trainer(env)))
             for done in range(1, _TRIAL_ITERATIONS + 1):
                 start = time.perf_counter()

@@ -77,9 +77,7 @@ def export(run: Run, best: bool = False) -> Path:
     ):
         run.restore(config, trainer, checkpoint)
         content = to_onnx(env, trainer.policy())
-    for file in run.report_file, run.details_file, run.eval_file:
-        file.unlink(missing_ok=True)  # it is about the controller being replaced
-    run.write(run.policy_file, content)
+    run.write(run.policy_file, content, [run.report_file, run.details_file, run.eval_file])
     return run.policy_file
 
 

@@ -1,10 +1,12 @@
 """The files of a run. Each is replaced whole or not at all."""
 
+import errno
 import io
 import json
 import os
 import platform
 import shlex
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,16 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import psutil
 import torch
 
 from gaitway.config import at
 from gaitway.errors import GaitwayError, InputError, UntrustedError
-from gaitway.rl import Trainer
+from gaitway.rl import LIBRARIES, Trainer
 from gaitway.runs.config import RunConfig
+from gaitway.runs.robot import keep_robot, with_robot_found
 from gaitway.runs.trust import open_untrusted
 from gaitway.tasks.files import FORMAT, check_format
 
 _PACKAGES = ("gaitway", "torch", "mujoco", "numpy", "gymnasium", "onnx", "onnxruntime")
+_LOCK = ".lock"
 _IMPLIED = {"library": "gaitway", "algo": "ppo"}  # by a checkpoint that does not say
 
 
@@ -37,31 +42,51 @@ class Run:
         self.eval_file, self.events_folder = path / "eval.json", path / "events"
         self.defaults_file, self.details_file = path / "defaults.json", path / "details.json"
         self.report_file = path / "report.html"
+        self.robot_folder, self.divergences_folder = path / "robot", path / "divergences"
 
     @staticmethod
     def check_free(path: Path) -> None:
-        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        """A process that was killed before it had written its config may have left scraps."""
+        if path.exists() and not (path.is_dir() and all(map(_is_scrap, path.iterdir()))):
             raise InputError(
                 f"{path} exists, and a run is never overwritten. "
                 f"Choose another folder or, if it is a run, go on with: gaitway resume {path}"
             )
 
-    @classmethod
-    def create(cls, path: Path, packages: Sequence[str] = ()) -> "Run":
-        cls.check_free(path)
-        run = cls(path)
+    @contextmanager
+    def created(self, config_text: str) -> Iterator[None]:
+        """Make the folder, and hold its lock. The config is first, as all else follows from it."""
         try:
-            run.checkpoint_file.parent.mkdir(parents=True)  # of two processes, only one succeeds
+            self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot make the run folder {path}: {error.strerror}") from None
+            raise InputError(f"cannot make the run folder {self.path}: {error.strerror}") from None
+        with self.locked():
+            self.check_free(self.path)  # of two processes, only one succeeds
+            self.write(self.config_file, config_text.encode())
+            yield
+
+    @property
+    def has_begun(self) -> bool:
+        """False if it was stopped before its first checkpoint, and so has nothing to lose."""
+        made = self.checkpoint_file, self.best_file, self.events_folder, self.policy_file
+        return any(path.exists() for path in made)
+
+    def record_origins(self, config: RunConfig) -> None:
+        """The versions that train it, and a copy of its robot."""
         versions = {"python": platform.python_version(), "platform": platform.platform()}
-        versions |= {package: version(package) for package in (*_PACKAGES, *packages)}
-        run.write_json(path / "versions.json", versions)
-        return run
+        packages = *_PACKAGES, *LIBRARIES[config.library].packages
+        self.write_json(self.path / "versions.json", versions | {x: version(x) for x in packages})
+        keep_robot(config, self.robot_folder, self.write)
 
     def config(self) -> RunConfig:
+        """With the run's copy of its robot, if the original is not there."""
+        return with_robot_found(self.saved_config(), self.robot_folder)
+
+    def saved_config(self) -> RunConfig:
         if not self.config_file.is_file():
-            raise InputError(f"{self.path} is not a run: it has no {self.config_file.name}")
+            is_stub = self.path.is_dir() and any(map(_is_scrap, self.path.iterdir()))
+            advice = ". If training was stopped as it began, give that command again" * is_stub
+            raise InputError(f"{self.path} is not a run: it has no {self.config_file.name}{advice}")
         if self.trust:
             return RunConfig.of(None, self.config_file)
         return open_untrusted(self.config_file)
@@ -78,28 +103,38 @@ class Run:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep a second process from training the same run."""
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        with writing(self.path):
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError(f"another process is training {self.path}") from None
         try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"another process is training {self.path}") from None
-        try:
+            for partial in self.path.rglob(".*.*.partial"):  # of writers that were killed
+                if (pid := partial.name.split(".")[-2]).isdigit() and not psutil.pid_exists(
+                    int(pid)
+                ):
+                    partial.unlink(missing_ok=True)
             yield
         finally:
             lock.release()
 
-    def write(self, file: Path, content: bytes) -> None:
-        partial = file.with_name(f".{file.name}.{os.getpid()}")
-        try:
-            with partial.open("wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(file)
-        except OSError as error:
-            raise GaitwayError(f"cannot write {file}: {error.strerror}") from None
-        finally:
-            partial.unlink(missing_ok=True)
+    def write(self, file: Path, content: bytes, outdates: Sequence[Path] = ()) -> None:
+        """The files that it `outdates` are deleted, once the new one is safely on the disk."""
+        partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+        with writing(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            stream = partial.open("wb")
+            try:
+                with stream:
+                    stream.write(content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                for other in outdates:
+                    other.unlink(missing_ok=True)
+                partial.replace(file)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def write_json(self, file: Path, data: dict[str, Any]) -> None:
         self.write(file, json.dumps(data, indent=2).encode() + b"\n")
@@ -131,14 +166,10 @@ class Run:
             )
         if not file.is_file():
             raise InputError(f"{self.path} has no checkpoint: {file} is missing")
-        try:
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
-            found = checkpoint["format"]
-        except Exception:  # torch raises many kinds, by where the file is broken
-            raise InputError(f"{file} is damaged, or is not a checkpoint from gaitway") from None
-        with at(str(file), separator=": "):
-            check_format(found)
-        return checkpoint
+        if best:
+            return read_saved(file, "Delete it, and the next evaluation makes another")
+        other = f", or copy {self.best_file.name} over it" * self.best_file.is_file()
+        return read_saved(file, f"Restore it from a backup{other}. Nothing else was changed")
 
     def restore(self, config: RunConfig, trainer: Trainer, checkpoint: dict[str, Any]) -> None:
         # An edit would act on some of the saved state and not on the rest.
@@ -154,3 +185,39 @@ class Run:
         except (RuntimeError, KeyError, ValueError) as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{self.checkpoint_file} does not fit the task: {reason}") from None
+
+
+def read_saved(file: Path, remedy: str) -> dict[str, Any]:
+    """Tensors and numbers. A file that holds any other object is refused, and none of it is run."""
+    try:
+        with zipfile.ZipFile(file) as archive:  # torch writes checksums, and does not read them
+            if archive.testzip():
+                raise zipfile.BadZipFile
+        saved = torch.load(file, map_location="cpu", weights_only=True)
+        found = saved["format"]
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except Exception:  # torch raises many kinds, by where the file is broken
+        raise InputError(
+            f"{file} is damaged, or is not a checkpoint from gaitway. {remedy}"
+        ) from None
+    with at(str(file), separator=": "):
+        check_format(found)
+    return saved
+
+
+@contextmanager
+def writing(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Make room" if is_full else "Make the folder writable, or copy it to one that is"
+        raise GaitwayError(
+            f"cannot write {file}: {error.strerror}. What the run had saved is whole. {remedy}, "
+            "then go on"
+        ) from None
+
+
+def _is_scrap(file: Path) -> bool:
+    return file.name == _LOCK or file.match(".config.yaml.*.partial")

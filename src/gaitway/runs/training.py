@@ -3,8 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,16 +15,19 @@ from gaitway.env import Env, Summary
 from gaitway.env.statistics import StepRewards
 from gaitway.errors import InputError
 from gaitway.managers import SceneEnv
-from gaitway.rl import LIBRARIES, Trainer
+from gaitway.rl import Trainer
 from gaitway.rl.grpo import read_reference
 from gaitway.runs import sharing
 from gaitway.runs.best import BestKeeper
 from gaitway.runs.config import RunConfig
 from gaitway.runs.defaults import defaults_of
+from gaitway.runs.divergences import DivergenceKeeper
 from gaitway.runs.evaluation import check_judgeable
 from gaitway.runs.events import EventLog
 from gaitway.runs.exporting import check_exportable
-from gaitway.runs.folder import Run
+from gaitway.runs.folder import Run, writing
+from gaitway.runs.memory import check_learner_fits, explained_on_a_gpu
+from gaitway.runs.robot import with_robot_found
 from gaitway.signals import Interrupted, deferred_signals
 from gaitway.tasks.loading import solved_of, with_inferred
 
@@ -50,7 +53,7 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
     if is_first:
         Run.check_free(run.path)
     sharing.check_shareable(config)
-    with config.make_env() as env, closing(config.make_trainer(env)) as trainer:
+    with _opened(config) as (env, trainer):
         given, config = config, replace(config, task=with_inferred(config.task, env))
         config.check_reopens()
         _check_reference(config)
@@ -71,10 +74,9 @@ def train(config: RunConfig, path: Path | str, watch: Watcher | None = None) -> 
         ranks.gathered(None)  # every process has got this far
         with ExitStack() as stack:
             if is_first:
-                Run.create(run.path, LIBRARIES[config.library].packages)
-                stack.enter_context(run.locked())
-                run.write(run.config_file, text.encode())
+                stack.enter_context(run.created(text))
                 run.write_json(run.defaults_file, defaults)
+                run.record_origins(config)
             sharing.save(run, config, trainer, env)
             _learn(run, config, env, trainer, watch)
     return run
@@ -91,22 +93,38 @@ def resume(
     """Go on from the run's checkpoint, until `iterations` in all, or as many as it was to have."""
     changes = {"agent.iterations": iterations, "sim_device": sim_device, "rl_device": rl_device}
     changes = {path: value for path, value in changes.items() if value is not None}
-    config = run.config().changed(changes)
+    saved = run.saved_config().changed(changes)
+    config, has_begun = with_robot_found(saved, run.robot_folder), ranks.gathered(run.has_begun)[0]
     sharing.check_shareable(config)
     with (
         nullcontext() if ranks.rank() else run.locked(),
-        config.make_env() as env,
-        closing(config.make_trainer(env, to_restore=True)) as trainer,
+        _opened(config, to_restore=has_begun) as (env, trainer),
     ):
-        sharing.restore(run, config, trainer, env)
+        if has_begun:
+            sharing.restore(run, config, trainer, env)
+        else:
+            logging.getLogger("gaitway").warning(
+                "%s was stopped before its first checkpoint, so it starts anew", run.path
+            )
+            if ranks.rank() == 0 and config is saved:
+                run.record_origins(config)
+            sharing.save(run, config, trainer, env)
         if iterations is not None and iterations < trainer.iteration:
             raise InputError(
                 f"{run.path} has already had {trainer.iteration} iterations. "
                 "The number to give is the total to reach"
             )
         if changes and ranks.rank() == 0:
-            run.write(run.config_file, config.to_yaml(env).encode())
+            run.write(run.config_file, saved.to_yaml(env).encode())
         _learn(run, config, env, trainer, watch)
+
+
+@contextmanager
+def _opened(config: RunConfig, to_restore: bool = False) -> Iterator[tuple[Env, Trainer]]:
+    with explained_on_a_gpu(), config.make_env() as env:
+        check_learner_fits(config, env)
+        with closing(config.make_trainer(env, to_restore)) as trainer:
+            yield env, trainer
 
 
 def _check_reference(config: RunConfig) -> None:
@@ -128,6 +146,7 @@ def _check_reference(config: RunConfig) -> None:
 
 def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watcher | None) -> None:
     agent, best, rewards = config.agent, BestKeeper(run, config), StepRewards(env.statistics)
+    divergences = DivergenceKeeper(run, config, env)
     saved_at = reported_at = time.perf_counter()
 
     def report(figures: dict[str, float]) -> None:
@@ -142,16 +161,21 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
         now = time.perf_counter()  # once the slowest process has finished
         rate, reported_at = samples / (now - reported_at), now
         figures |= {"time/steps": samples, "time/steps_per_second": rate} | episodes.figures()
+        divergences.review(trainer.iteration, episodes)
         if evaluated := best.review(trainer, env):
             figures, reported_at = figures | evaluated, time.perf_counter()
         if log:
-            log.write(trainer.iteration, figures)
+            with writing(run.events_folder):
+                log.write(trainer.iteration, figures)
         if watch:
             watch(Progress(trainer.iteration, agent.iterations, rate, episodes))
         # Signals are read once, as one may come at any moment. Rank 0's clock decides for all.
         wishes = ranks.gathered((signals[:1], now - saved_at > agent.save_seconds))
         stops, is_due = [number for numbers, _ in wishes for number in numbers], wishes[0][1]
         if stops or is_due or trainer.iteration == agent.iterations:
+            # The loss is from before an update's last step, which may be the one to overflow.
+            if not all(x.isfinite().all() for x in trainer.policy().parameters()):
+                raise trainer.divergence()
             sharing.save(run, config, trainer, env)
             saved_at = now
         if stops:
@@ -165,7 +189,8 @@ def _learn(run: Run, config: RunConfig, env: Env, trainer: Trainer, watch: Watch
 
     # A scheduler may signal every process, and torchrun then passes its own signal on as well.
     with deferred_signals(repeats=ranks.count() > 1) as signals, ExitStack() as stack:
-        log = None if ranks.rank() else EventLog(run.events_folder, trainer.iteration + 1)
+        with writing(run.events_folder):
+            log = None if ranks.rank() else EventLog(run.events_folder, trainer.iteration + 1)
         if log:
             stack.callback(log.close)
         trainer.train(agent.iterations, report)

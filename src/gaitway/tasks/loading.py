@@ -15,6 +15,7 @@ from gaitway.errors import InputError
 from gaitway.managers import DirectTask, Task, TaskEnv
 from gaitway.sim import Robot
 from gaitway.tasks.files import DECLARED, is_config_file, read_task_file
+from gaitway.tasks.memory import check_envs_fit
 from gaitway.tasks.registry import entries
 from gaitway.tasks.sourced import SourceTask, bare_task, full_name, is_sourced, suited_task
 
@@ -66,9 +67,19 @@ def make(
     `overrides` change its settings by dotted path.
     """
     declared = load_task(task, Layer(overrides or {}))
-    if isinstance(declared, Task):
-        return TaskEnv(declared, num_envs, device, seed)
-    return declared.build(num_envs, device, seed)
+
+    def build(count: int) -> Env:
+        if isinstance(declared, Task):
+            return TaskEnv(declared, count, device, seed)
+        return declared.build(count, device, seed)
+
+    # The other simulators take long to start, or allow one env in a process.
+    is_light = not isinstance(declared, SourceTask) or declared.func.__module__.endswith(
+        "gymnasium"
+    )
+    if is_light and isinstance(num_envs, int) and str(device) == "cpu":
+        check_envs_fit(build, num_envs)
+    return build(num_envs)
 
 
 def load_task(
