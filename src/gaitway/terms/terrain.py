@@ -53,7 +53,7 @@ class height_scan:
         self._x, self._y = (
             env.tensor(along.reshape(-1, 1)) for along in np.meshgrid(x + ahead, y, indexing="ij")
         )
-        self._grid = type(self), *points, spacing, ahead  # groups with one grid share a scan
+        self._grid = f"{type(self)} {points} {spacing} {ahead}"  # groups with one grid share a scan
         flipped = np.arange(len(self._x)).reshape(points)[:, ::-1].ravel().tolist()
         frame = (
             f"heading: x from {x[0] + ahead:g} to {x[-1] + ahead:g}, "
