@@ -9,7 +9,7 @@ ENVPOOL := $(VENV)/envpool-1.2.5
 SIMULATORS := isaaclab mjlab maniskill
 PYTHON_3_12 ?= python3.12
 
-.PHONY: walk test test-simulators $(SIMULATORS) format docs bench gpu
+.PHONY: walk test test-simulators $(SIMULATORS) format docs animation bench gpu
 
 # make walk ROBOT=path/to/robot.xml trains another robot.
 walk: $(VENV)/.installed
@@ -39,6 +39,12 @@ format: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/catalog.py
 
+# The README's docs/walk.gif, from a new run. It needs OSMesa: see docs/play.md.
+animation: $(VENV)/.installed-dev
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && \
+		$(BIN)/gaitway train velocity --out "$$folder/run" && \
+		$(BIN)/gaitway play "$$folder/run" --video docs/walk.gif --seconds 7 --size 528x296
+
 bench: $(VENV)/.installed-dev $(ENVPOOL) $(VENV)/isaaclab-3.0.0 isaaclab mjlab \
 		$(VENV)/unilab/.installed
 	$(BIN)/python benchmarks/stepping.py
@@ -61,8 +67,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
+# viser comes by itself, since it asks for an older rich and websockets than are pinned.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[all,warp,dev,robots]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps viser
 	touch $@ $(VENV)/.installed
 
 $(VENV)/rsl-rl-%: | $(BIN)/python

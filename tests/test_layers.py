@@ -20,6 +20,7 @@ ALLOWED = {
     "rl": {"env", "config"},
     "runs": {"sources", "rl", "tasks", "managers", "env", "config", "sim"},
     "report": {"runs", "tasks", "config"},
+    "play": {"runs", "tasks", "terms", "managers", "env", "config", "sim"},
     "bench": {"runs", "sources", "tasks", "managers", "env", "config", "sim"},
 }
 

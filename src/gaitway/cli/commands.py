@@ -128,6 +128,16 @@ def run_replay(args: Namespace) -> None:
         print(f"{run.path} has no saved divergence")
 
 
+def run_play(args: Namespace) -> None:
+    from gaitway.cli.play import play  # which no other command should wait for
+
+    run = Run(args.run, args.trust) if args.run else None
+    if run and (args.task or args.config):
+        raise InputError("--task and --config: are for a task. A run has its own")
+    config = run.config().changed(_overrides_of(args, args.words)) if run else _config_of(args)
+    play(config, run, args)
+
+
 def run_bench(args: Namespace) -> None:
     from gaitway.cli.bench import bench  # which no other command should wait for
 
@@ -153,7 +163,10 @@ def _config_of(args: Namespace) -> RunConfig:
     name = words.pop(0) if words and not _SETTING.match(words[0]) else None
     if name and args.task:
         raise InputError(f"the task is given twice, as {name} and as --task {args.task}")
-    name = name or args.task
+    return RunConfig.of(name or args.task, args.config).changed(_overrides_of(args, words))
+
+
+def _overrides_of(args: Namespace, words: list[str]) -> dict[str, Any]:
     overrides: dict[str, Any] = dict(parse_assignments(words))
     for flag, path in _FLAG_PATHS.items():
         value = getattr(args, flag, None)
@@ -165,7 +178,7 @@ def _config_of(args: Namespace) -> RunConfig:
                 f"and as --{flag.replace('_', '-')} {value}"
             )
         overrides[path] = value
-    return RunConfig.of(name, args.config).changed(overrides)
+    return overrides
 
 
 def _verdict(result: dict[str, Any]) -> str:

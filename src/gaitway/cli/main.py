@@ -44,13 +44,14 @@ def build_parser() -> argparse.ArgumentParser:
     compare = command("compare", "Overlay runs in one HTML file.")
     replay = command("replay", "Replay the divergences that a run saved, and name their causes.")
     replay.add_argument("--device", default="cpu", metavar="D", help="default: cpu")
+    play = command("play", "Show a run's controller, or a task, in a browser or as a video.")
     bench = command("bench", "Show where a task's time goes, and the sizes that suit this machine.")
 
-    for sub in show, train, bench:
+    for sub in show, train, play, bench:
         sub.add_argument(
             "words",
             nargs="*",
-            metavar="TASK [PATH=VALUE]",
+            metavar=f"{'RUN|' * (sub is play)}TASK [PATH=VALUE]",
             help="a name, module:function, file.py:function, config file, or another simulator's "
             "task as gym:ID, isaaclab:ID, mjlab:ID or maniskill:ID; then settings",
         )
@@ -73,9 +74,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for sub in train, bench:
         sub.add_argument("--num-envs", "--num_envs", type=int, metavar="N", help="agent.num_envs")
-    train.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    for sub in train, play:
+        sub.add_argument("--seed", type=int, metavar="N", help="default: 0, or a run's own")
     for sub in resume, evaluate, export, report, replay:
         sub.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+    for sub in resume, evaluate, export, report, replay, play:
         sub.add_argument("--trust", action="store_true", help="run the code that the run names")
     for sub in train, resume:
         sub.add_argument(
@@ -95,6 +98,11 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", type=Path, default="compare.html", metavar="FILE", help="default: compare.html"
     )
     compare.add_argument("--force", action="store_true", help="replace FILE, whatever it is")
+    play.add_argument("--port", type=int, metavar="N", help="on 127.0.0.1; default: 8080")
+    play.add_argument("--actions", choices=["zero", "random"], help="for a task; default: zero")
+    play.add_argument("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif instead")
+    play.add_argument("--seconds", type=float, metavar="S", help="of video; default: 8")
+    play.add_argument("--size", metavar="WxH", help="default: 960x540, or 560x316 for a GIF")
     bench.add_argument("--seconds", type=float, default=12.0, help="to measure for; default: 12")
     for sub in evaluate, bench:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
@@ -117,6 +125,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from gaitway.cli import commands
 
+        if args.command == "play":
+            args.run = Path(args.words.pop(0)) if args.words and _is_run(args.words[0]) else None
+            args.trust |= args.run is None  # whoever names a task asks for its code
         # For `module:function`, as under `python -m`. But this may be an untrusted run's folder.
         if getattr(args, "trust", True) and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
@@ -134,6 +145,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def _is_run(word: str) -> bool:
+    """A folder, or the path of one that is missing. A task's name yields only to a real run."""
+    path = Path(word)
+    is_path = len(path.parts) > 1 and not {":", "="} & set(word) and not path.suffix
+    return (path / "config.yaml").is_file() or (word not in entries() and path.is_dir()) or is_path
 
 
 def _report(error: BaseException, message: str) -> None:
