@@ -38,4 +38,7 @@ jobs:
       - name: Let the tests of several machines make network namespaces
         if: matrix.target == 'test'
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install OSMesa, for videos. The runner has Chromium and iproute2.
+        if: matrix.target == 'test'
+        run: sudo apt-get update -qq && sudo apt-get install -qq --no-install-recommends libosmesa6
       - run: make ${{ matrix.target }}
