@@ -126,6 +126,7 @@ def test_an_old_run_gets_a_whole_report_that_goes_with_its_policy(cli, monkeypat
     assert result.keys() == json.loads((OLD / "eval.json").read_text()).keys()
     assert root.xpath("//h1/span/text()") == ["Passed" if result["passed"] else "Not passed"]
     assert f"{result['velocity_error']:.4g}m/s, at most 0.15" in root.text_content()
+    assert len(root.xpath("//b[@class='bad']")) == 3  # it stands still, so only its falls pass
     assert {"loss/value", "Yaw rate", "Footfalls"} <= set(root.xpath("//figcaption/b/text()"))
     changed = [row[0] for row in rows(root, "Settings that differ from the defaults")]
     assert "agent.num_envs" in changed

@@ -1,5 +1,6 @@
 """The report of one run."""
 
+import math
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -25,10 +26,10 @@ from gaitway.tasks import walk_test
 
 _VELOCITIES = {"Forward speed": "m/s", "Leftward speed": "m/s", "Yaw rate": "rad/s"}
 _WALK_LIMITS = {
-    "falls": f"of {walk_test.TRIALS}, at most {walk_test.MOST_FALLS}",
-    "velocity_error": f"m/s, at most {walk_test.MOST_ERROR}",
-    "yaw_rate_error": f"rad/s, at most {walk_test.MOST_ERROR}",
-    "swing_time": f"s, at least {walk_test.LEAST_SWING}",
+    "falls": (f"of {walk_test.TRIALS}", 0, walk_test.MOST_FALLS),
+    "velocity_error": ("m/s", 0, walk_test.MOST_ERROR),
+    "yaw_rate_error": ("rad/s", 0, walk_test.MOST_ERROR),
+    "swing_time": ("s", walk_test.LEAST_SWING, math.inf),
 }
 _WALKS = {f"gaitway.tasks.{x}_test:{x}_test" for x in ("walk", "robust", "step")}
 _UNITS = {"return": "per episode", "length": "steps per episode"}
@@ -80,18 +81,16 @@ def _verdict(record: Record) -> Element | None:
         steps = [] if record.run.policy_file.is_file() else ["export"]
         commands = " && ".join(f"gaitway {step} RUN" for step in [*steps, "report"])
         return section("Verdict", "", tag("p", "There is none yet. Run: ", tag("code", commands)))
-    units = _UNITS | (
-        _WALK_LIMITS if record.settings.get("solved", {}).get("func") in _WALKS else {}
-    )
-    tiles = [
-        tag(
-            "div.card",
-            tag("span", name),
-            tag("b", number(value)),
-            tag("span.note", units.get(name)),
-        )
-        for name, value in record.measurements.items()
-    ]
+    limits = _WALK_LIMITS if record.settings.get("solved", {}).get("func") in _WALKS else {}
+    tiles = []
+    for name, value in record.measurements.items():
+        unit, look = _UNITS.get(name), "b"
+        if name in limits:
+            unit, least, most = limits[name]
+            unit += f", at least {least}" if least else f", at most {most}"
+            look = "b.good" if value is not None and least <= value <= most else "b.bad"
+        parts = tag("span", name), tag(look, number(value)), tag("span.note", unit)
+        tiles.append(tag("div.card", *parts))
     note = "Of the exported policy.onnx, in fresh episodes."
     if record.trained_on:
         note += " Training went on after it was exported, so the curves reach further."

@@ -89,9 +89,9 @@ def judge(run: Run, seconds: dict[str, float] | None = None) -> dict[str, Any]:
     with recorded_walk() as walk:
         result = evaluate(run)
     seconds = (seconds or {}) | {"evaluation": time.perf_counter() - start}
-    run.report_file.unlink(missing_ok=True)
+    details = json.dumps({"seconds": seconds, "walk": walk}).encode()
+    run.write(run.details_file, details, outdates=[run.report_file])
     run.write_json(run.eval_file, result)
-    run.write(run.details_file, json.dumps({"seconds": seconds, "walk": walk}).encode())
     return result
 
 
