@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from gaitway.errors import GaitwayError
-from gaitway.play.stage import ELEVATION, FIELD_OF_VIEW, FLOOR, LINES, Stage
+from gaitway.play.stage import ELEVATION, FIELD_OF_VIEW, Stage
 
 _INSTALL = {"osmesa": "libosmesa6", "egl": "libegl1 libgl1-mesa-dri libopengl0"}
+_FLOOR, _LINES = (0.93, 0.94, 0.96), (0.76, 0.79, 0.84)
 _SUN = np.array([-0.35, 0.3, -1.0])
 _FINER = 2  # pictures are drawn larger and reduced, which smooths the edges of shadows too
 _TEXELS = 128  # along one square of the floor
@@ -21,11 +22,11 @@ _TEXELS = 128  # along one square of the floor
 class Renderer:
     def __init__(self, stage: Stage, width: int, height: int) -> None:
         width, height = _FINER * width, _FINER * height
-        self._stage, self._gl = stage, _gl_context(width, height)
+        self._stage = stage
         self._model = model = _model_of(stage, width, height)
         self._data, self._scene = mujoco.MjData(model), mujoco.MjvScene(model, model.ngeom)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
-        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        self._gl, self._context = _contexts(model, width, height)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._area = mujoco.MjrRect(0, 0, width, height)
         self._camera = camera = mujoco.MjvCamera()
@@ -54,8 +55,8 @@ class Renderer:
         self._gl.free()
 
 
-def _gl_context(width: int, height: int) -> Any:
-    """MuJoCo's default on Linux needs a display, and it has made its choice by now."""
+def _contexts(model: mujoco.MjModel, width: int, height: int) -> tuple[Any, mujoco.MjrContext]:
+    """OpenGL's and MuJoCo's. On Linux, MuJoCo's default would need a display."""
     is_default = sys.platform == "linux" and not os.environ.get("MUJOCO_GL")
     name = "osmesa" if is_default else os.environ.get("MUJOCO_GL", "").strip().lower()
     try:
@@ -63,6 +64,7 @@ def _gl_context(width: int, height: int) -> Any:
             width, height
         )
         context.make_current()
+        return context, mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
     except Exception as error:  # PyOpenGL raises many kinds where a library is missing
         remedy = (
             f"On Debian or Ubuntu, run: sudo apt-get install {_INSTALL[name]}"
@@ -73,7 +75,6 @@ def _gl_context(width: int, height: int) -> Any:
         raise GaitwayError(
             f"a video needs OpenGL, and {name or 'it'} did not start ({reason}). {remedy}"
         ) from None
-    return context
 
 
 def _model_of(stage: Stage, width: int, height: int) -> mujoco.MjModel:
@@ -87,7 +88,7 @@ def _model_of(stage: Stage, width: int, height: int) -> mujoco.MjModel:
     visual.quality.offsamples = 0
     # With a nearer far plane, level ground is speckled by its own shadow.
     visual.map.znear, visual.map.zfar, visual.map.shadowclip = 0.1, 400, 0.55
-    visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 1.1, 3, [*FLOOR, 1]
+    visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 1.1, 3, [*_FLOOR, 1]
     light = visual.headlight
     light.ambient, light.diffuse, light.specular = [0.47] * 3, [0.4] * 3, [0] * 3
     spec.worldbody.add_light(
@@ -100,8 +101,8 @@ def _model_of(stage: Stage, width: int, height: int) -> mujoco.MjModel:
         name="sky",
         type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
         builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
-        rgb1=FLOOR,
-        rgb2=FLOOR,
+        rgb1=_FLOOR,
+        rgb2=_FLOOR,
         width=8,
         height=48,
     )
@@ -120,8 +121,8 @@ def _model_of(stage: Stage, width: int, height: int) -> mujoco.MjModel:
 
 
 def _add_floor(spec: mujoco.MjSpec, stage: Stage) -> None:
-    square = np.full((_TEXELS, _TEXELS, 3), FLOOR)
-    square[[0, -1]] = square[:, [0, -1]] = LINES
+    square = np.full((_TEXELS, _TEXELS, 3), _FLOOR)
+    square[[0, -1]] = square[:, [0, -1]] = _LINES
     texture = spec.add_texture(
         name="floor", type=mujoco.mjtTexture.mjTEXTURE_2D, width=_TEXELS, height=_TEXELS, nchannel=3
     )

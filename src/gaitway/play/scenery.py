@@ -7,8 +7,9 @@ import trimesh
 import viser
 
 from gaitway.play.shapes import GEOM, Shape
-from gaitway.play.stage import ELEVATION, FIELD_OF_VIEW, FLOOR, LINES, Stage
+from gaitway.play.stage import ELEVATION, FIELD_OF_VIEW, Stage
 
+_FLOOR, _LINES = (184, 196, 216), (160, 171, 190)  # dark enough to set off a white robot
 _ROUND = GEOM.mjGEOM_SPHERE, GEOM.mjGEOM_ELLIPSOID, GEOM.mjGEOM_CAPSULE
 
 
@@ -32,36 +33,52 @@ class Scenery:
                     wxyz=shape.quat,
                     position=shape.pos,
                 )
-        scene.add_grid(
-            "/world/floor",
-            2000 * stage.cell,
-            2000 * stage.cell,
-            cell_size=stage.cell,
-            section_size=2 * stage.cell,
-            cell_color=_bytes(LINES),
-            section_color=_bytes(LINES),
-            fade_distance=8 * stage.distance,
-            shadow_opacity=0.25,
-            plane_color=_bytes(FLOOR),
-            plane_opacity=1.0,
-            position=(0, 0, stage.floor),
-        )
+        self._floor = _add_floor(scene, stage)
         scene.configure_environment_map(None)  # which is slow to load, and pales the colours
         scene.add_light_ambient("/daylight", intensity=1.2)
-        scene.configure_fog(2 * stage.distance, 10 * stage.distance)
+        scene.configure_fog(2 * stage.distance, 8 * stage.distance)
         around, up = math.radians(stage.azimuth), math.radians(ELEVATION)
         back = [-math.cos(around) * math.cos(up), -math.sin(around) * math.cos(up), math.sin(up)]
         camera = server.initial_camera
-        camera.position, camera.look_at = 1.3 * stage.distance * np.array(back), (0, 0, 0)
+        camera.position, camera.look_at = 1.5 * stage.distance * np.array(back), (0, 0, 0)
         camera.fov, camera.near = math.radians(FIELD_OF_VIEW), stage.distance / 50
         self.update()
 
     def update(self) -> None:
-        poses = self._stage.poses()
+        stage, poses = self._stage, self._stage.poses()
         with self._server.atomic():
-            self._world.position = -self._stage.target
+            self._world.position = -stage.target
+            x, y, _ = np.round(stage.target / stage.cell) * stage.cell  # so the floor never ends
+            self._floor.position = x, y, stage.floor
             for index, piece in self._pieces.items():
                 piece.position, piece.wxyz = poses[index, :3], poses[index, 3:]
+
+
+def _add_floor(scene: viser.SceneApi, stage: Stage) -> viser.FrameHandle:
+    """The grid's own plane lets what is buried show through."""
+    floor = scene.add_frame("/world/floor", show_axes=False)
+    side = 2 * stage.cell * math.ceil(12 * stage.distance / stage.cell)
+    corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * side / 2
+    scene.add_mesh_simple(
+        "/world/floor/plane",
+        corners,
+        np.array([[0, 1, 2], [0, 2, 3]]),
+        color=_FLOOR,
+        cast_shadow=False,
+        position=(0, 0, -stage.size / 500),
+    )
+    scene.add_grid(
+        "/world/floor/grid",
+        side,
+        side,
+        cell_size=stage.cell,
+        section_size=stage.cell,
+        cell_color=_LINES,
+        section_color=_LINES,
+        fade_distance=6 * stage.distance,
+        shadow_opacity=0,
+    )
+    return floor
 
 
 def triangles_of(shape: Shape) -> tuple[np.ndarray, np.ndarray]:

@@ -14,9 +14,8 @@ from gaitway.sim.mjcf import compile_spec, names_of
 from gaitway.sim.scene import POSITIONS
 from gaitway.terms import OrientationGoal
 
-FLOOR, LINES = (0.93, 0.94, 0.96), (0.76, 0.79, 0.84)
 FIELD_OF_VIEW, ELEVATION = 32.0, 20.0  # in degrees
-_ROBOT, _GROUND = (0.72, 0.74, 0.78, 1.0), (0.66, 0.72, 0.8, 1.0)
+_ROBOT, _GROUND = (0.72, 0.74, 0.78, 1.0), (0.58, 0.65, 0.75, 1.0)
 _OBJECT, _GOAL = (0.25, 0.5, 0.85, 1.0), (0.1, 0.72, 0.45, 1.0)
 _FACES = [
     (0.9, 0.2, 0.2, 1.0),
