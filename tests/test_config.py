@@ -2,9 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from samples import SLIDER, constant, env_on, idle, near
 
@@ -229,6 +230,61 @@ def test_any_typed_value_is_taken_or_refused_by_its_path(path, text):
     except InputError as error:
         outcome = [str(error).partition(": ")[0]]
     assert path in outcome
+
+
+NAMES = st.text(max_size=6) | st.sampled_from(["1e3", "no", "null", "2026-01-02", "<<", "=", "0x1"])
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | NAMES,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),
+    max_leaves=6,
+)
+CARTPOLE = load_task("cartpole")
+PARTS = sorted({name for path in flatten(CARTPOLE) for name in path.split(".")} - {"func"})
+
+
+@given(st.dictionaries(NAMES, DATA, max_size=4))
+def test_what_is_saved_is_read_back_whatever_its_names(tmp_path_factory, data):
+    file = tmp_path_factory.getbasetemp() / "saved.yaml"
+    file.write_bytes(dump_yaml(data).encode())
+    assert read_config(file) == data
+
+
+@given(DATA)
+def test_a_value_typed_as_json_means_what_it_does_in_a_file(value):
+    text = json.dumps(value, ensure_ascii=False).replace("Infinity", ".inf")
+    assume(" #" not in text and text.isprintable())
+    assert parse_assignments([f"a.b={text}"])["a.b"].parsed == value
+
+
+@given(st.sampled_from(sorted(flatten(CARTPOLE))), st.integers(0, 3), st.data())
+def test_any_value_at_any_path_is_refused_or_gives_a_task_that_can_be_saved(path, cut, data):
+    more = data.draw(st.lists(st.sampled_from([*PARTS, "", "params"]), max_size=2))
+    path = ".".join([*path.removesuffix(".func").split(".")[: -cut or None], *more])
+    before = flatten(CARTPOLE)
+    with suppress(InputError):
+        changed = apply(CARTPOLE, {path: data.draw(DATA)})
+        assert flatten(apply(CARTPOLE, describe(changed), exact=True)) == flatten(changed)
+    assert flatten(CARTPOLE) == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "task: velocity\r\nrobot.stiffness:\r\n  genou_arrière: 1e-3\r\n"),
+        ("a.JSON", '{"task": "velocity",\r\n"robot.stiffness": {"genou_arrière": 1e-3}}\r\n'),
+    ],
+    ids=["yaml", "json"],
+)
+def test_a_config_reads_the_same_as_windows_saves_it(tmp_path, encoding, name, text):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert RunConfig.of(None, tmp_path / name).task.robot["stiffness"] == {"genou_arrière": 0.001}
+
+
+def test_an_unknown_task_is_named_with_its_file(tmp_path):
+    (tmp_path / "a.yaml").write_text("task: Cartpole")
+    with pytest.raises(InputError, match=r'a\.yaml: there is no task "Cartpole"'):
+        RunConfig.of(None, tmp_path / "a.yaml")
 
 
 @pytest.mark.parametrize("prefix", ["", "robot/"])

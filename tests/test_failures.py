@@ -272,3 +272,26 @@ def test_envs_that_are_made_and_closed_leave_nothing_even_if_they_are_kept():
         use()
     assert (held() - first <= [0, 0, 14]).all()
     assert psutil.Process().memory_info().rss - before < 25 * 2**20  # 15 of them take 45
+
+
+def test_a_checkpoint_from_a_gpu_resumes_where_there_is_none(tmp_path, monkeypatch):
+    config = small(agent=TINY | {"iterations": 2})
+    runs.train(config, tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:7")
+        run = runs.train(config.changed({"agent.iterations": 1}), tmp_path / "run")
+    assert b"cuda:7" in run.checkpoint_file.read_bytes()
+    run.config_file.write_text(run.config_file.read_text().replace(": cpu", ": cuda:7"))
+    with pytest.raises(InputError, match='"cuda:7" is not available'):
+        runs.resume(run, 2)
+    runs.resume(run, 2, sim_device="cpu")
+    assert_same_checkpoint(run.path, tmp_path / "whole")
+
+
+def test_a_robot_file_that_is_too_large_or_too_deep_is_refused(mjcf):
+    file = mjcf(f"<worldbody>{'<body>' * 500}{'</body>' * 500}</worldbody>")
+    with pytest.raises(InputError, match="too deep"):
+        read_robot(file)
+    os.truncate(file, 64 * 2**20 + 1)
+    with pytest.raises(InputError, match="at most 64 MiB"):
+        read_robot(file)

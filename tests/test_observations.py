@@ -34,6 +34,14 @@ def test_final_observation_is_a_twins_with_noise_and_history(mjcf):
     assert torch.equal(ended[4]["final_obs"]["policy"], twin[0]["policy"])
 
 
+def test_reading_changes_no_later_noise(mjcf):
+    policy = {"age": Observation(age, noise=0.3, bias=0.1, history=3, delay=2)}
+    read, unread = (env_on(mjcf(SLIDER), observations={"policy": policy}) for _ in range(2))
+    for _ in range(10):
+        read.get_observations(), read.observe()
+        assert torch.equal(read.step(idle(read))[0]["policy"], unread.step(idle(read))[0]["policy"])
+
+
 def test_groups_do_not_share_noise(mjcf):
     groups = {
         "policy": {"pos": Observation(terms.joint_pos, bias=(0.1, 0.1))},

@@ -1,14 +1,21 @@
 """Generated terrain, against MuJoCo's own rays and contacts."""
 
+import json
 import math
+import subprocess
+import sys
+import zlib
+from pathlib import Path
 
 import mujoco
+import numpy as np
 import pytest
 import torch
 from samples import flat, idle, near
 
 import gaitway
 from gaitway import InputError, terms
+from gaitway.rl import PPO
 from gaitway.sim.rotations import turn_about_z
 from gaitway.tasks.velocity import OWN_ROBOT
 
@@ -148,3 +155,23 @@ def test_feet_that_touch_the_floor_through_pairs_touch_the_terrain_with_the_fric
 def test_a_bad_verdict_is_refused_before_training(cli, task, setting):
     code, _, errors = cli("train", task, f"solved.{setting}", "--num-envs=4")
     assert (code, f"solved.{setting.partition('=')[0]}: must be" in errors) == (2, True)
+
+
+def fingerprint(seed):
+    """Of the terrain, the masses, and the weights after two updates."""
+    heavier = {"events.startup.mass": {"func": "randomize_mass", "scale": [0.8, 1.2]}}
+    env = gaitway.make("velocity-rough", 4, seed=seed, overrides=heavier)
+    ppo = PPO(env, gaitway.Agent(horizon=4, hidden=(8,)), seed=seed)
+    ppo.train(2)
+    model, masses = env.scene.model, env.state_dict()["physics.model.body_mass"]
+    ground = np.r_[model.geom_pos.ravel(), model.geom_size.ravel(), model.hfield_data]
+    weights = torch.cat([x.detach().ravel() for x in ppo.actor.parameters()])
+    return [zlib.crc32(x.tobytes()) for x in (ground, masses.numpy(), weights.numpy())]
+
+
+def test_a_seed_gives_another_process_the_same_terrain_masses_and_weights():
+    script = "from test_terrain import fingerprint; print(fingerprint(0))"
+    out = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
+    ours, other = fingerprint(0), fingerprint(1)
+    assert json.loads(out) == ours
+    assert [a != b for a, b in zip(ours, other, strict=True)][1:] == [True, True]

@@ -129,7 +129,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.run = Path(args.words.pop(0)) if args.words and _is_run(args.words[0]) else None
             args.trust |= args.run is None  # whoever names a task asks for its code
         # For `module:function`, as under `python -m`. But this may be an untrusted run's folder.
-        if getattr(args, "trust", True) and str(Path.cwd()) not in sys.path:
+        if getattr(args, "trust", hasattr(args, "words")) and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
         getattr(commands, f"run_{args.command}")(args)
         sys.stdout.flush()

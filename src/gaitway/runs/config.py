@@ -64,7 +64,9 @@ class RunConfig:
             task = load_task(name)
             return RunConfig(name, task, origin=(task, ()))
         content = read_task_file(file, name)
-        return RunConfig.of(content.task).with_file(file, content)
+        with at("" if name else str(file), separator=": "):
+            config = RunConfig.of(content.task)
+        return config.with_file(file, content)
 
     def with_file(self, file: Path, content: TaskFile) -> "RunConfig":
         return self._with(Layer(content.settings, file, content.is_saved))
