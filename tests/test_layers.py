@@ -8,7 +8,7 @@ import pytest
 import gaitway
 
 SOURCE = Path(gaitway.__file__).parent
-LEAVES = {"errors", "rows", "signals", "policy", "ranks", "graphs", "launches"}
+LEAVES = {"errors", "rows", "signals", "policy", "ranks", "graphs", "garbage", "launches"}
 ALLOWED = {
     "env": set(),
     "config": set(),

@@ -109,7 +109,7 @@ def test_infos_of_many_rows_take_a_late_write(keeps):
         if step == 5:
             infos[77]["step"] = step
         elif keeps:
-            kept += infos
+            kept.append(infos[77])
     assert not any(kept)
 
 

@@ -1,6 +1,5 @@
 """Work that is done over and over on a GPU, captured once and replayed as a CUDA graph."""
 
-import gc
 import logging
 import os
 import pickle
@@ -14,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 
+from gaitway.garbage import no_collection
 from gaitway.launches import Launches
 
 logger = logging.getLogger("gaitway")
@@ -176,17 +176,14 @@ def _luck() -> bytes:
 @contextmanager
 def _undisturbed() -> Iterator[None]:
     """A wait raises before CUDA sees it, and no old graph is freed. Either spoils a capture."""
-    collects, mode = gc.isenabled(), torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings():
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(), no_collection():
         warnings.filterwarnings("ignore", "Synchronization debug mode|The CUDA Graph is empty")
-        gc.disable()
         torch.cuda.set_sync_debug_mode("error")
         try:
             yield
         finally:
             torch.cuda.set_sync_debug_mode(mode)
-            if collects:
-                gc.enable()
 
 
 def _begin(graph: torch.cuda.CUDAGraph) -> None:

@@ -1,15 +1,19 @@
 """Arguments in, an exit code out. Nothing heavy is imported until a command needs it."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 from gaitway.errors import GaitwayError, InputError
+from gaitway.garbage import no_collection
 from gaitway.signals import Interrupted
 from gaitway.tasks.registry import entries
 
@@ -123,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
-        from gaitway.cli import commands
+        commands = _commands()
 
         if args.command == "play":
             args.run = Path(args.words.pop(0)) if args.words and _is_run(args.words[0]) else None
@@ -157,6 +161,16 @@ def _is_run(word: str) -> bool:
 def _report(error: BaseException, message: str) -> None:
     if not getattr(error, "is_echo", False):  # of what another process has reported
         print(message, file=sys.stderr)
+
+
+@cache
+def _commands() -> ModuleType:
+    """Imports make a million objects that last. Searching them for garbage takes seconds."""
+    with no_collection():
+        from gaitway.cli import commands
+
+    gc.freeze()
+    return commands
 
 
 def _terminate(number: int, frame: object) -> None:

@@ -22,7 +22,8 @@ def copy_into(target: Any, source: Any) -> None:
     for pair in zip(tensors_of(target), tensors_of(source), strict=True):
         pairs.setdefault(pair[0].dtype, []).append(pair)
     for alike in pairs.values():
-        torch._foreach_copy_(*map(list, zip(*alike, strict=True)))
+        targets, sources = zip(*alike, strict=True)
+        torch._foreach_copy_(targets, sources)
 
 
 def copied(tree: Any) -> Any:

@@ -34,7 +34,7 @@ class Backprop:
         self._weights = [layer.weight.detach() for layer in layers]
         self._affine = [(layer.bias.detach(), layer.weight.detach().T) for layer in layers]
         self._targets = [(gradients[layer.weight], gradients[layer.bias]) for layer in layers]
-        self._rules = [_RULES[type(module)] for module in network.network[1::2]]
+        self._rules = [_RULES[type(module)] for module in list(network.network)[1::2]]
         parts = [part for part in (network.encoder, network.memory) if isinstance(part, nn.Module)]
         self.front = [parameter for part in parts for parameter in part.parameters()]
         """The parameters that come before the MLP."""
@@ -48,7 +48,8 @@ class Backprop:
             with torch.enable_grad():
                 features = self._network.features(inputs, state, ended).flatten(0, -2)
             rows = features.detach()
-        given, sums = [], []
+        given: list[Tensor] = []
+        sums: list[Tensor] = []
         for index, (bias, weight) in enumerate(self._affine):
             given.append(self._rules[index - 1][0](sums[-1]) if index else rows)
             sums.append(torch.addmm(bias, given[-1], weight))

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from gaitway.env import Env
 from gaitway.env.tree import leaves, tree_map
 from gaitway.errors import InputError
+from gaitway.garbage import no_collection
 from gaitway.managers import TaskEnv
 from gaitway.managers.controller import TARGET_OUTPUTS, TaskController, exported_terms
 from gaitway.policy import FORMAT, METADATA_KEY
@@ -108,7 +109,7 @@ def to_onnx(env: Env, policy: Policy) -> bytes:
     disabled = logging.root.manager.disable
     logging.disable()  # the exporter logs about its own internals, and raises what matters
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), no_collection():  # which would take a quarter of its time
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
                 module.eval(),

@@ -18,18 +18,19 @@ OWN_ROBOT = Path(__file__).with_name("quadruped.xml")
 _WITH_KFAC = Agent(
     num_envs=256,
     horizon=6,
-    iterations=160,
+    iterations=200,
     hidden=(128, 64),
-    initial_std=1.2,
+    initial_std=1.3,
     epochs=3,
     minibatches=2,
-    gamma=0.9,
-    lam=0.6,
+    gamma=0.93,
+    lam=0.5,
     clip=0.3,
     optimizer="kfac",
     learning_rate=5e-3,
-    target_kl=0.1,
+    target_kl=0.12,
     schedule="linear",
+    eval_every=400,
 )
 
 

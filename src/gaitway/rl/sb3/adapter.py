@@ -1,10 +1,8 @@
 """An env as Stable-Baselines3's `VecEnv`."""
 
-import math
 import sys
 from collections import deque
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -21,7 +19,6 @@ from gaitway.rl.sb3.observations import Arrays
 # SB3 insists on finite bounds. These clip nothing, and a learner that scales to them shows it.
 _NO_BOUND = 1e30
 _SCALED = 1e15
-_COUNTED = 64  # infos whose references are counted in a step
 
 
 class Sb3VecEnvWrapper(Adapter, VecEnv):
@@ -191,21 +188,18 @@ class Sb3VecEnvWrapper(Adapter, VecEnv):
 class _Blanks:
     """An empty dict for each env. Making them would be most of a step's cost, so those of an
     earlier step are given again, until something is found to write into them or to keep them.
-
-    Every dict is checked for writes. Counting references costs more, so that takes rows in turns.
     """
 
     def __init__(self, count: int) -> None:
-        self._count, stride = count, math.ceil(count / _COUNTED)
-        self._turns = cycle(slice(start, None, stride) for start in range(stride))
+        self._count = count
         self._sets = deque(self._new() for _ in range(2))  # a caller holds the last step's
-        self._unused = _most_references(self._sets[0][:1])
+        self._unused = _most_references(self._sets[0])
 
     def take(self) -> list[dict[str, Any]]:
         if self._sets:
             self._sets.rotate()
             blanks = self._sets[0]
-            if not any(blanks) and _most_references(blanks[next(self._turns)]) == self._unused:
+            if not any(blanks) and _most_references(blanks) == self._unused:
                 return blanks.copy()
             self._sets.clear()
         return self._new()
