@@ -67,10 +67,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-# viser comes by itself, since it asks for an older rich and websockets than are pinned.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[all,warp,dev,robots]"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps viser
+	$(INSTALL) ".[all,warp,play,dev,robots]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/rsl-rl-%: | $(BIN)/python
