@@ -1,4 +1,4 @@
-"""The docs' examples run, and their lists are complete."""
+"""The docs' examples run, their links resolve, and their lists are complete."""
 
 import dataclasses
 import re
@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from gaitway import Agent, terms
+from gaitway import Agent
 from gaitway.config import Grpo, Sac
-from gaitway.config.term import settings_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+FILES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in FILES}
 EXAMPLES = {
     f"{name} {index}": code
     for name, text in PAGES.items()
@@ -27,21 +27,56 @@ def test_an_example_runs_and_its_assertions_hold(name, tmp_path, monkeypatch):
     exec(compile(EXAMPLES[name], name, "exec"), {"__name__": "example"})
 
 
-def test_the_table_of_tasks_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "catalog.py"))["text"]()
-    assert PAGES["catalog.md"] == written, "run: make docs"
+@pytest.mark.parametrize("name", ["catalog", "terms"])
+def test_a_generated_page_is_current(name):
+    written = runpy.run_path(str(ROOT / "docs" / f"{name}.py"))["text"]()
+    assert PAGES[f"{name}.md"] == written, "run: make docs"
+
+
+def test_the_tutorial_leads_to_a_controller_that_swings_the_pendulum_up(cli, command):
+    page = PAGES["tutorial.md"]
+    robot, task, loop = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    show, train, play = map(str.split, re.findall(r"^    gaitway (.*)", page, re.MULTILINE))
+    assert len(task.splitlines()) <= 30
+    Path("pendulum.xml").write_text(robot)
+    Path("swing.py").write_text(task)
+    assert "rewards.calm.weight" in cli(*show)[1]
+    assert cli(*train)[1].endswith("\nPASSED\n")
+    filmed = command(*play, "--video", "swing.gif", "--seconds", 0.1, "--size", "128x72")
+    assert filmed.returncode == 0, filmed.stderr
+    assert Path("swing.gif").read_bytes().startswith(b"GIF")
+    exec(compile(loop, "tutorial.md", "exec"), {})
+
+
+def anchors(file):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", prose(file), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def prose(file):
+    return re.sub(r"```.*?```", "", file.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("page", FILES, ids=lambda page: page.name)
+def test_every_relative_link_and_anchor_resolves(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [
+        x.name for x in ROOT.glob("docs/*.md") if f"(docs/{x.name})" not in PAGES["README.md"]
+    ] == []
 
 
 def test_the_control_loop_shown_is_the_one_tested():
     assert (ROOT / "examples" / "drive.py").read_text() in PAGES["deploy.md"]
-
-
-@pytest.mark.parametrize(
-    "name", sorted(set(terms.__all__) - {"Arm", "Biped", "Quadruped", "Robot"})
-)
-def test_every_term_is_listed_with_its_settings(name):
-    (row,) = (line for line in PAGES["terms.md"].splitlines() if line.startswith(f"| `{name}`"))
-    assert re.findall(r"`(\w+)`", row.split("|")[2]) == list(settings_of(getattr(terms, name)))
 
 
 def test_every_learner_setting_is_explained():
