@@ -38,6 +38,7 @@ format: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/catalog.py
+	$(BIN)/python docs/terms.py
 
 # The README's docs/walk.gif, from a new run. It needs OSMesa: see docs/play.md.
 animation: $(VENV)/.installed-dev
