@@ -14,10 +14,10 @@ HEAD = """\
 <!-- Written by `make docs`, from docs/terms.py and the terms' docstrings. -->
 
 These are in `gaitway.terms`, and a config file names them bare, as `func: joint_vel_l2`. A setting
-shown with no default must be given. A range is `[low, high]`, and is drawn from uniformly. `Robot` is
-described with [tasks](tasks.md#robots), `Quadruped` and `Biped` with [velocity](velocity.md), and `Arm`
-with [manipulation](manipulation.md#your-arm). All terms are written to be
-[captured in a CUDA graph](contract.md#steps-on-a-gpu).
+shown with no default must be given. A range is `[low, high]`, and is drawn from uniformly. `Robot`
+is described with [tasks](tasks.md#robots), `Quadruped` and `Biped` with [velocity](velocity.md),
+and `Arm` with [manipulation](manipulation.md#your-arm). All terms are written to be [captured in a
+CUDA graph](contract.md#steps-on-a-gpu).
 """
 # By title: the modules under `gaitway` whose terms it lists, and what holds for all of them.
 SECTIONS = {
