@@ -31,8 +31,6 @@ class Leg:
     """The id of the foot's geom."""
     tip: np.ndarray
     """The point that the foot stands on, in the frame of the geom's body."""
-    radius: float
-    """How far the foot's surface is from `tip`."""
 
     def tip_position(self, data: mujoco.MjData) -> np.ndarray:
         body = data.model.geom_bodyid[self.foot]
@@ -211,11 +209,11 @@ def _leg(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> Leg | None:
     joints = joints if len(joints) > 2 else hinges
     if len(joints) < 2:
         return None
-    points, radius = outline(data, foot)
+    points, _ = outline(data, foot)
     knee = data.xanchor[joints[-1]]
     reach = np.linalg.norm(points - knee, axis=1)
     tip = points[reach > 0.97 * reach.max()].mean(0)
-    return Leg(chain, joints, foot, (tip - data.xpos[body]) @ data.xmat[body].reshape(3, 3), radius)
+    return Leg(chain, joints, foot, (tip - data.xpos[body]) @ data.xmat[body].reshape(3, 3))
 
 
 def lowest_point(data: mujoco.MjData, geom: int) -> float:

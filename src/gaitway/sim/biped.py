@@ -66,7 +66,7 @@ class Biped(Legged):
                     "it will learn to walk backwards: turn it so that its base's x points forward."
                 )
             tip = (centre - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
-            legs.append(Leg(chain, chain, foot, tip, 0.0))
+            legs.append(Leg(chain, chain, foot, tip))
         return legs
 
     def _find_stance(self, must_stand: bool) -> np.ndarray:
