@@ -317,6 +317,14 @@ def test_what_warp_cannot_do_is_named(mjcf, device):
         env.scene.output("bvh_active", 1)
 
 
+def test_warp_is_started_and_finds_its_device_before_it_is_given_a_stream(monkeypatch):
+    from gaitway.sim.warp_jobs import Jobs
+
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: pytest.fail("too soon"))
+    with pytest.raises(ValueError, match="cuda:99"), Jobs(torch.device("cuda:99")).scope():
+        pass
+
+
 def test_without_the_extra_the_error_gives_the_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "gaitway.sim.warp", raising=False)
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)

@@ -1,6 +1,5 @@
 """Running Warp's kernels in order with torch's, and never one by one from Python."""
 
-import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,6 +7,8 @@ from typing import Any
 
 import torch
 import warp as wp
+
+from gaitway.garbage import no_collection
 
 
 class Jobs:
@@ -32,12 +33,13 @@ class Jobs:
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Inside it, Warp allocates and launches on torch's current stream."""
-        stream = None
-        if self._device.type == "cuda":
-            stream = _stream_of(torch.cuda.current_stream(self._device))
-        # A wait for Warp's own stream, which is idle, would break a capture.
-        with self._on_device(), wp.ScopedStream(stream, sync_enter=False):
-            yield
+        with self._on_device():  # first: it starts Warp, which wrapping a stream needs
+            stream = None
+            if self._device.type == "cuda":
+                stream = _stream_of(torch.cuda.current_stream(self._device))
+            # A wait for Warp's own stream, which is idle, would break a capture.
+            with wp.ScopedStream(stream, sync_enter=False):
+                yield
 
     def run(self, name: Hashable, job: Callable[[], None]) -> None:
         if self.is_torch_capturing:
@@ -47,8 +49,9 @@ class Jobs:
             self._joined.append(capture.graph)
             return
         if name not in self._graphs:
-            # On Warp's own stream, since torch's default one cannot capture.
-            with self._on_device(), _no_collection(), wp.ScopedCapture() as capture:
+            # On Warp's own stream, since torch's default one cannot capture. Freeing an old graph
+            # would spoil that.
+            with self._on_device(), no_collection(), wp.ScopedCapture() as capture:
                 job()
             self._graphs[name] = capture.graph
         with self.scope():
@@ -74,15 +77,3 @@ class Jobs:
 def _stream_of(stream: torch.cuda.Stream) -> Any:
     """One for each, for good: Warp forgets a stream when any of its wrappers is freed."""
     return wp.stream_from_torch(stream)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Freeing an old CUDA graph spoils a capture."""
-    collects = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collects:
-            gc.enable()
