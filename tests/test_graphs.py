@@ -45,6 +45,14 @@ def test_each_call_does_the_work_once_and_a_replay_runs_no_python(device, mode):
     assert (graph.is_captured, len(calls)) == (True, 2 * EAGER_CALLS + 2)
 
 
+def test_a_fused_kernel_is_captured_whole(device):
+    slope, z = torch.randn(2, 256, generator=torch.Generator().manual_seed(0)).to(device)
+    graph = Graph("SiLU", lambda: torch.ops.aten.silu_backward(slope, z), device)
+    eager, *later = (graph().clone() for _ in range(EAGER_CALLS + 2))
+    assert graph.is_captured
+    assert all(torch.equal(eager, result) for result in later)
+
+
 def test_gradients_and_random_draws_are_replayed(device):
     def train(wrap):
         torch.manual_seed(0)

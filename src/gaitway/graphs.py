@@ -54,6 +54,7 @@ class Cuda:
                 if generator.device.type == "cuda":
                     graph.register_generator_state(generator)
         torch.cuda.synchronize(self._device)
+        torch.cuda.empty_cache()  # a capture can neither use nor free what the eager calls left
         with _undisturbed():
             _begin(graph)
             try:

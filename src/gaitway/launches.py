@@ -54,7 +54,7 @@ class Launches(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
+        if _is_made_of_others(func):
             with self:  # in inference mode these come whole, and hide the calls that they make
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
         name = func.overloadpacket.__name__
@@ -141,6 +141,12 @@ def tensors_in(tree: Any) -> Iterator[Tensor]:
     elif isinstance(tree, list | tuple | dict):
         for part in tree.values() if isinstance(tree, dict) else tree:
             yield from tensors_in(part)
+
+
+def _is_made_of_others(func: Any) -> bool:
+    """Not if it also has a kernel of its own, as SiLU's slope does, which an eager call runs."""
+    has = torch._C._dispatch_has_kernel_for_dispatch_key
+    return has(func.name(), _COMPOSITE) and not has(func.name(), torch._C.DispatchKey.CPU)
 
 
 def _address(tensor: Tensor) -> int:
