@@ -58,6 +58,8 @@ def joined() -> Iterator[None]:
         with suppress(distributed.DistError):  # the store may have gone with its process
             machine = os.environ.get("GROUP_RANK", "0")
             vars(error)["is_echo"] = store.add(f"failures/{machine}", 1) > 1
+        if distributed.group.WORLD:  # leaving NCCL in order waits for those who wait for this one
+            distributed.group.WORLD.abort()
         raise
     finally:
         torch.set_num_threads(threads)
