@@ -16,6 +16,7 @@ from samples import BOX, SLIDER, flat, idle, near, task_on
 import gaitway
 from gaitway import ContactSensor, InputError, Term, runs, terms
 from gaitway.env.tree import leaves
+from gaitway.runs.divergences import DivergenceKeeper
 from gaitway.sim import Camera
 from gaitway.tasks.loading import load_task
 from gaitway.tasks.registry import entries
@@ -237,6 +238,18 @@ def test_a_buffer_that_overflows_ends_its_worlds_and_grows(box, caplog, setting,
     assert "ran out of room" in caplog.text
     assert rest(env, 40) == [0, 0]
     assert flat(env.sensor("box").force[:, 0, 2]) == near([9.81] * 2, 0.02)
+
+
+def test_an_overflow_that_ends_every_world_does_not_stop_a_run(box, tmp_path):
+    env = box(8, contact_buffer=1)
+    keeper = DivergenceKeeper(runs.Run(tmp_path), small("cartpole"), env)
+    assert rest(env, 1) == [1] * 8
+    keeper.review(1, env.statistics.pop())
+    assert rest(env, 2) == [0] * 8
+    env.scene.write("qvel", slice(0, 1), env.all_rows, torch.nan)
+    rest(env, 1)
+    with pytest.raises(gaitway.errors.GaitwayError, match="most worlds diverge"):
+        keeper.review(2, env.statistics.pop())
 
 
 def test_a_buffer_that_is_nearly_full_grows_before_any_world_is_lost(box, caplog):

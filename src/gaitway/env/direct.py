@@ -187,6 +187,10 @@ class DirectEnv(Env, metaclass=_OpenedAfterInit):
         if self._replayed:
             self._replayed.discard()
 
+    def ran_out_of_room(self) -> bool:
+        """Whether rows diverged since the last call for a simulator's buffer that has now grown."""
+        return False
+
     def _step(self, action: Tensor) -> Step:
         # Inference mode makes each call a quarter cheaper. What leaves is copied outside it.
         with torch.inference_mode():

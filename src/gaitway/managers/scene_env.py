@@ -27,6 +27,9 @@ class SceneEnv(DirectEnv):
             self.scene.forget()  # a replay has moved the state, and run no Python
         return step
 
+    def ran_out_of_room(self) -> bool:
+        return self.scene.backend.ran_out_of_room()
+
     def _whole_step(self, action: Tensor) -> Step:
         self.scene.forget()
         return super()._whole_step(action)

@@ -42,6 +42,8 @@ class DivergenceKeeper:
             return
         assert trail is not None
         self._count += count
+        if env.ran_out_of_room():  # which may end every world at once, and is mended
+            watch.latest.zero_()
         since = max(int(env.steps) - max(env.max_episode_length, len(trail)), 0)
         own = [
             {"format": FORMAT, "seed": self._seed, "case": tuple(case)}

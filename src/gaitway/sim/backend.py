@@ -93,4 +93,7 @@ class Backend(Protocol):
         It grows or reports buffers that overflowed. True if memory moved: capture graphs again.
         """
 
+    def ran_out_of_room(self) -> bool:
+        """Whether worlds failed since the last call for a buffer that has now grown. It waits."""
+
     def close(self) -> None: ...

@@ -135,6 +135,9 @@ class CpuBackend:
     def review(self) -> bool:
         return False
 
+    def ran_out_of_room(self) -> bool:
+        return False
+
     def close(self) -> None:
         """The batch's threads end with its last reference, and views of its memory are some."""
         self.__dict__.clear()

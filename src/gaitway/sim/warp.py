@@ -171,11 +171,14 @@ class WarpBackend:
 
     def review(self) -> bool:
         self._computed = 0  # a replayed graph steps the worlds with no call to this object
-        if self._room.review():
-            self._move()
-            self._make_data()
+        self._make_room(now=False)
         has_moved, self._has_moved = self._has_moved, False
         return has_moved
+
+    def ran_out_of_room(self) -> bool:
+        self._make_room(now=True)
+        ran_out, self._room.ran_out = self._room.ran_out, False
+        return ran_out
 
     def close(self) -> None:
         self._jobs.forget()
@@ -191,6 +194,11 @@ class WarpBackend:
         """Note that graphs are about to lose the memory that they use, or to lack some work."""
         self._jobs.forget()
         self._has_moved = True
+
+    def _make_room(self, now: bool) -> None:
+        if self._room.review(now):
+            self._move()
+            self._make_data()
 
     def _make_data(self) -> None:
         room, host = self._room, self._model.host

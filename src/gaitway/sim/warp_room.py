@@ -42,13 +42,15 @@ class Room:
             self.contacts = 0
         self.seen = torch.zeros(3, dtype=torch.int32, device=owner.device)
         """What the `tally` kernel has kept since the last look."""
+        self.ran_out = False
+        """Set when a buffer is found to have overflowed."""
         self._worlds, self._told = owner.num_envs, 0
         self._wait = self._left = 1
 
-    def review(self) -> bool:
+    def review(self, now: bool = False) -> bool:
         """True if a size grew. On a GPU it looks less often the longer that none has."""
         self._left -= 1
-        if self._left:
+        if self._left and not now:
             return False
         contacts, constraints, faults = self.seen.tolist()
         self.seen.zero_()
@@ -70,6 +72,7 @@ class Room:
         if faults & _MATCHES:
             self.matches *= 2
         if faults & (_CONTACTS | _CONSTRAINTS | _MATCHES):
+            self.ran_out = True
             logger.warning(
                 "MuJoCo Warp ran out of room for contacts or constraints, and the envs concerned "
                 "ended as diverged. It now has physics.contact_buffer=%d and "
