@@ -157,6 +157,17 @@ def test_a_heavier_box_presses_harder_and_sinks_as_in_mujoco(box):
     assert heights[1] == near(heights[0], 2e-6)
 
 
+def test_a_tilted_box_on_another_is_pushed_as_in_mujoco(mjcf, device):
+    table = 'type="box" size="0.2 0.2 0.1" pos="0 0 -0.1"'
+    task, speeds = task_on(mjcf(BOX.replace('type="plane" size="0 0 1"', table))), []
+    for env in gaitway.make(task, 1), gaitway.make(task, 1, device, overrides=WARP):
+        pose = env.tensor([0.02, 0.01, 0.105, 0.99935, 0.02, 0.03, 0])  # one corner is 5 mm deep
+        env.scene.write("qpos", slice(0, 7), env.all_rows, pose)
+        rest(env, 1)
+        speeds.append(flat(env.scene.read("qvel")))
+    assert speeds[1] == near(speeds[0], 1e-4)
+
+
 def test_friction_differs_by_world_and_outranks_the_floors(box):
     env = box(2)
     friction = env.tensor([[[0.1, 0, 0]], [[0.4, 0, 0]]])

@@ -35,6 +35,10 @@ class WarpModel:
     def __init__(self, model: mujoco.MjModel, worlds: int) -> None:
         self.host, self._worlds = copy.copy(model), worlds
         self.host.opt.disableflags &= ~_ABSENT
+        if not model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SPECULATIVE.value:
+            # In Warp this only gives pairs of boxes their own collider, as MuJoCo does. Its
+            # general one takes a tilted box's normal where a corner presses on a face.
+            self.host.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_NATIVECCD.value
         if model.opt.solver == mujoco.mjtSolver.mjSOL_PGS.value:  # which Warp lacks
             self.host.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # finds the same forces
         try:
