@@ -271,7 +271,7 @@ def test_the_command_saves_when_stopped_survives_a_dead_rank_and_finishes(tmp_pa
     total = run.load_checkpoint()["learner"]["iteration"] + 2
     with torchrun(*gaitway, "resume", run.path, f"--iterations={total}") as process:
         out, err = process.communicate(timeout=120)
-    assert (process.returncode, out.count("Wrote"), out.count("PASSED")) == (0, 1, 1), err
+    assert (process.returncode, out.count("Wrote"), out.count("PASSED")) == (0, 2, 1), err
     assert run.load_checkpoint()["learner"]["actor"]["normalizer.count"] == total * 2 * 8 * 48
 
 
