@@ -30,19 +30,23 @@ def _of_urdf(file: Path, robot: Element) -> Copies:
             if found not in meshes:
                 meshes[found] = Path("meshes", str(len(meshes)), found.name), found.read_bytes()
             mesh.set("filename", meshes[found][0].as_posix())
-    for visual in robot.xpath("link/visual[geometry/mesh]"):
-        visual.getparent().remove(visual)
+    if robot.xpath("link/visual/geometry/mesh"):  # the other visuals alone would show a part of it
+        for visual in robot.xpath("link/visual"):
+            visual.getparent().remove(visual)
     for compiler in robot.xpath("mujoco/compiler"):
         compiler.attrib.pop("meshdir", None)
     return {file: (Path(file.name), etree.tostring(robot, encoding="utf-8"))} | meshes
 
 
 def _of_mjcf(file: Path) -> Copies:
-    """The files keep their places among each other, and absolute paths become relative."""
+    """The files keep their places among each other, and paths take the shortest relative way."""
     spec = read_mjcf(file)
     folders = {"mesh": spec.meshdir, "hfield": spec.meshdir, "skin": spec.meshdir}
     folders |= {"texture": spec.texturedir, "flexcomp": spec.meshdir}
     named = [file, *sorted(mujoco.mju_getXMLDependencies(str(file)))]
+    if spec.strippath:  # which MuJoCo's list does not heed
+        for kind, assets in ("mesh", [*spec.meshes, *spec.hfields]), ("texture", spec.textures):
+            named += [file.parent / folders[kind] / Path(x.file).name for x in assets]
     files = [path for path in dict.fromkeys(map(_normal, named)) if path.is_file()]
     root = os.path.commonpath([path.parent for path in files])
     copies: Copies = {}
@@ -59,10 +63,10 @@ def _with_relative_paths(content: bytes, home: Path, folders: dict[str, str]) ->
     for element in root.iter(etree.Element):
         for name, value in element.items():
             is_path = name.startswith("file") or name in ("meshdir", "texturedir", "assetdir")
-            if is_path and Path(value).is_absolute():
+            if is_path and (Path(value).is_absolute() or ".." in Path(value).parts):
                 start = home / folders.get(element.tag, "")
-                element.set(name, Path(os.path.relpath(value, start)).as_posix())
-                is_changed = True
+                element.set(name, Path(os.path.relpath(start / value, start)).as_posix())
+                is_changed |= element.get(name) != value
     return etree.tostring(root, encoding="utf-8") if is_changed else content
 
 
