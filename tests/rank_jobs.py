@@ -69,7 +69,7 @@ def config_of(library, algo, device="cpu"):
 
 def basics(folder, device):
     found, writes, write = {}, [], runs.Run.write
-    runs.Run.write = lambda self, file, content: (writes.append(file), write(self, file, content))
+    runs.Run.write = lambda _, file, content: (writes.append(file), write(file, content))
 
     run = runs.train(level(device), folder / "level")
     found["first"] = run.load_checkpoint()["learner"]["actor"]

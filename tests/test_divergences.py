@@ -73,6 +73,13 @@ def test_a_run_stops_if_most_worlds_diverge_and_keeps_its_last_sound_checkpoint(
     assert (code, "error: most worlds diverge" in err) == (1, True)
 
 
+def test_mishaps_between_sound_episodes_do_not_add_up_to_a_stop(tmp_path):
+    config = config_with({"func": spoilt, "every": 8}, num_envs=1, horizon=4, iterations=20)
+    run = runs.train(config.changed({"episode_seconds": 0.08}), tmp_path)
+    assert len(runs.saved_divergences(run)) == 5
+    assert run.load_checkpoint()["learner"]["iteration"] == 20
+
+
 def test_half_of_the_worlds_are_not_most(tmp_path):
     run = runs.train(config_with({"func": spoilt, "rows": 4}), tmp_path)
     assert run.load_checkpoint()["learner"]["iteration"] == 3

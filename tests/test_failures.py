@@ -22,6 +22,7 @@ from run_helpers import assert_same_checkpoint, logged, small
 import gaitway
 from gaitway import GaitwayError, InputError, runs
 from gaitway.runs import Run
+from gaitway.runs.memory import check_learner_fits
 from gaitway.sim.copies import portable
 from gaitway.sim.files import read_robot
 from gaitway.tasks import memory
@@ -151,6 +152,11 @@ def test_a_run_goes_on_where_its_robot_is_not(cli, go1, caplog):
     run = runs.train(config.changed({"agent.schedule": "constant"}), "here")
     runs.export(run)
     verdict = runs.evaluate(run)
+    assert "has changed" not in caplog.text
+    mesh = next(Path("my robot/assets").glob("trunk.*"))
+    mesh.write_bytes(mesh.read_bytes() + b"\n")
+    run.config()
+    assert f"{mesh.name} has changed since training" in caplog.text
     robot.write_text(robot.read_text() + "\n")
     assert run.config().task.robot["file"] == robot
     assert "go1.xml has changed since training" in caplog.text
@@ -175,6 +181,7 @@ def test_a_run_goes_on_where_its_robot_is_not(cli, go1, caplog):
 TETRAHEDRON = "v 0 0 0\nv {0} 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 MJCF = """<mujoco><compiler meshdir="{meshdir}"/><include file="{include}"/>
 <asset><mesh name="a" file="a.obj"/><mesh name="b" file="{home}/far/a.obj"/></asset></mujoco>"""
+STRIPPED = MJCF.replace("<compiler", '<compiler strippath="true"').replace('"a.obj', '"x/a.obj')
 BODY = """<mujoco><worldbody><body><joint/>
 <geom type="mesh" mesh="a"/><geom type="mesh" mesh="b"/></body></worldbody></mujoco>"""
 URDF = """<robot name="r"><link name="base">
@@ -188,9 +195,11 @@ URDF = """<robot name="r"><link name="base">
     [
         ("a.xml", MJCF, "../meshes", "parts/body.xml"),
         ("a.mjcf", MJCF, "{home}/bot/meshes", "{home}/bot/model/parts/body.xml"),
+        ("a.xml", MJCF, "../../../hôme/bot/meshes", "../model/parts/body.xml"),
+        ("a.xml", STRIPPED, "../meshes", "parts/body.xml"),
         ("a.urdf", URDF, "", ""),
     ],
-    ids=["relative", "absolute", "urdf"],
+    ids=["relative", "absolute", "roundabout", "stripped", "urdf"],
 )
 def test_a_robots_copy_is_the_same_model_without_the_originals(
     tmp_path, name, text, meshdir, include
@@ -233,6 +242,25 @@ def test_envs_that_fit_without_their_samples_are_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"agent\.num_envs: the learner's 1,000,000 samples need"):
         runs.train(small(agent={"num_envs": 10_000, "horizon": 100}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_an_update_that_works_in_parts_is_not_counted_as_a_whole(monkeypatch):
+    """Measured: 4,300 bytes a sample at the peak."""
+    agent = {"num_envs": 10, "horizon": 100, "hidden": [512], "minibatches": 1}
+    config = small("cartpole-direct", agent=agent)
+    with config.make_env() as env:
+        monkeypatch.setattr("gaitway.runs.memory.free_bytes", lambda: 4_500_000)
+        check_learner_fits(config, env)
+        monkeypatch.setattr("gaitway.runs.memory.free_bytes", lambda: 4_000_000)
+        with pytest.raises(InputError, match="1,000 samples need"):
+            check_learner_fits(config, env)
+
+
+def test_a_link_in_a_run_does_not_lead_a_write_out_of_it(tmp_path):
+    (mine := tmp_path / "mine").write_text("mine")
+    (tmp_path / f".eval.json.{os.getpid()}.partial").symlink_to(mine)
+    Run.write(tmp_path / "eval.json", b"{}")
+    assert (mine.read_text(), (tmp_path / "eval.json").read_text()) == ("mine", "{}")
 
 
 def held():

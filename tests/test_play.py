@@ -156,6 +156,17 @@ def test_an_mp4_shows_a_task(command, tmp_path):
     np.testing.assert_allclose(orange_centre(frames[-1].to_image()), [0.45, 0.5], atol=0.08)
 
 
+@pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
+def test_a_video_replaces_only_another_of_its_own_unless_forced(cli, name):
+    file, words = Path(name), ("play", "cartpole", "--video", name, "--seconds", 0.04, "--size")
+    file.write_bytes(b"mine")
+    code, _, error = cli(*words, "32x32")
+    assert (code, "add --force" in error, file.read_bytes()) == (2, True, b"mine")
+    assert (cli(*words, "32x32", "--force")[0], cli(*words, "48x32")[0]) == (0, 0)
+    with av.open(file) as video:
+        assert next(video.decode(video=0)).width == 48
+
+
 def test_a_missing_library_comes_with_its_install_command(cli, monkeypatch):
     monkeypatch.delenv("MUJOCO_GL", raising=False)
     monkeypatch.setitem(sys.modules, "mujoco.osmesa", None)
@@ -182,7 +193,8 @@ def test_a_missing_library_comes_with_its_install_command(cli, monkeypatch):
         ("cartpole --seconds 3", "--seconds: has no use without --video"),
         ("cartpole --video a.gif --port 1", "--port: has no use with --video"),
         ("cartpole --video a.avi", "must end in .mp4 or .gif"),
-        ("cartpole --video gone/a.gif", "a folder that exists"),
+        ("cartpole --video gone/a.gif", "there is no folder gone"),
+        ("cartpole --force", "--force: has no use without --video"),
         ("cartpole --video a.gif --seconds nan", "--seconds: must be above 0"),
         ("cartpole --video a.mp4 --size 101x50", "--size: must be two even numbers"),
     ],

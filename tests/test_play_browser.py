@@ -4,6 +4,7 @@ import io
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from gaitway.play.browser import HOST, _PrivateServer
+from gaitway.play.server import HOST, PrivateServer
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
 MARKUP = "<i>&amp;"
@@ -60,7 +61,7 @@ def page():
 def test_a_run_is_steered_paused_shoved_and_reset_in_a_browser(served, page):
     (play, address), asked = served, []
     page.on("request", lambda request: asked.append(request.url.removeprefix("blob:")))
-    page.on("websocket", lambda socket: asked.append(socket.url.replace("ws:", "http:")))
+    page.on("websocket", lambda link: asked.append(link.url.replace("ws:", "http:")))
     page.goto(address)
     episode, velocity = (page.locator(".status tr").nth(row).locator("td").last for row in (0, 1))
 
@@ -101,8 +102,31 @@ def test_a_run_is_steered_paused_shoved_and_reset_in_a_browser(served, page):
 def test_the_server_opens_no_tunnel(monkeypatch):
     tunnels = []
     monkeypatch.setattr("viser._viser.ViserTunnel", lambda *args: tunnels.append(args))
-    server = _PrivateServer(HOST, 0, verbose=False)
+    server = PrivateServer(0)
     try:
         assert (server.request_share_url(), tunnels) == (None, [])
+    finally:
+        server.stop()
+
+
+def test_the_server_answers_only_its_own_page_on_any_forwarded_port():
+    def status(host, origin, upgrade=True):
+        lines = ["GET / HTTP/1.1", f"Host: {host}", *[f"Origin: {origin}"] * bool(origin)]
+        if upgrade:
+            lines += ["Upgrade: websocket", "Connection: Upgrade", "Sec-WebSocket-Version: 13"]
+            lines += [f"Sec-WebSocket-Key: {'A' * 22}=="]
+        with socket.create_connection((HOST, server.get_port()), 60) as link:
+            link.sendall("\r\n".join([*lines, "", ""]).encode())
+            return int(link.recv(12).split()[1])
+
+    server = PrivateServer(0)
+    own = f"{HOST}:{server.get_port()}"
+    try:
+        for host in own, "localhost:9000", "[::1]:9000":
+            assert (status(host, f"http://{host}"), status(host, None, False)) == (101, 200)
+        for origin in "https://site.example", "http://127.0.0.1:1", "null":
+            assert status(own, origin) == 403
+        for host in "site.example:8080", "localhost.site.example":
+            assert (status(host, f"http://{host}"), status(host, None, False)) == (403, 403)
     finally:
         server.stop()

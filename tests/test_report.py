@@ -162,6 +162,9 @@ def test_a_run_with_no_verdict_says_so_and_lists_only_what_was_changed(cli, monk
     monkeypatch.setattr("gaitway.runs.exporting.to_onnx", lambda env, policy: b"another")
     runs.export(run)
     assert not run.report_file.exists()
+    run.eval_file.write_text("{}")
+    runs.export(run)  # the same controller, whose verdict stands
+    assert run.eval_file.exists()
 
 
 def test_a_users_text_stays_text(cli):
@@ -200,7 +203,7 @@ def test_compare_overlays_runs_and_replaces_only_its_own_file(cli):
     before = write_report(run).read_bytes()
     assert b"Training went on after it was exported" in before
     for words, reason in [
-        (["--out", run.report_file], "is not a comparison"),
+        (["--out", run.report_file], "gaitway compare did not write it"),
         (["--out", "a", "--force"], "is not a file"),
         (["--out", "no/x.html"], "there is no folder"),
         (["a"], "a is not a run"),

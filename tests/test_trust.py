@@ -38,6 +38,7 @@ def still(env):
         ("ant", {"metrics.x.func": "rewards.torch.abs"}, "metrics.x.func"),
         ("ant", {"solved": {"func": "gaitway.cli.main:main"}}, "solved.func"),
         ("ant", {"agent": {"rsl_rl": {"actor": {"class_name": "noisy.still"}}}}, "class_name"),
+        ("gym", {"env": {"weights": "run/pickle"}}, "env.weights"),
         ("gym", {"task": "gym:noisy:Pendulum-v1"}, "task"),
         ("gym", {"id": "noisy:Pendulum-v1"}, "id"),
         ("gym", {"env": {"wrappers": ["noisy:still"]}}, "env.wrappers"),

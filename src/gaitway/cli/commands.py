@@ -115,7 +115,7 @@ def run_compare(args: Namespace) -> None:
 
 def run_replay(args: Namespace) -> None:
     run = Run(args.run, args.trust)
-    run.config()  # which refuses what is not a run
+    run.check_exists()
     logging.getLogger("gaitway").addFilter(quiet := lambda record: record.module != "divergence")
     try:
         for file in runs.saved_divergences(run):

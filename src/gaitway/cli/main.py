@@ -105,6 +105,12 @@ def build_parser() -> argparse.ArgumentParser:
     play.add_argument("--port", type=int, metavar="N", help="on 127.0.0.1; default: 8080")
     play.add_argument("--actions", choices=["zero", "random"], help="for a task; default: zero")
     play.add_argument("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif instead")
+    play.add_argument(
+        "--force",
+        action="store_true",
+        default=None,
+        help="replace the video's FILE, whatever it is",
+    )
     play.add_argument("--seconds", type=float, metavar="S", help="of video; default: 8")
     play.add_argument("--size", metavar="WxH", help="default: 960x540, or 560x316 for a GIF")
     bench.add_argument("--seconds", type=float, default=12.0, help="to measure for; default: 12")

@@ -11,13 +11,13 @@ from gaitway.play import open_player
 from gaitway.runs import Run, RunConfig
 
 _SECONDS, _PORT, _MOST_PIXELS = 8.0, 8080, 4096
-_EXTRA = {"viser", "av", "PIL"}
+_EXTRA = {"viser", "websockets", "av", "PIL"}
 
 
 def play(config: RunConfig, run: Run | None, args: Namespace) -> None:
     if run and args.actions:
         raise InputError("--actions: is for a task. A run is played by its controller")
-    unused = ["port"] if args.video else ["seconds", "size"]
+    unused = ["port"] if args.video else ["seconds", "size", "force"]
     for flag in unused:
         if getattr(args, flag) is not None:
             raise InputError(f"--{flag}: has no use {'with' if args.video else 'without'} --video")
@@ -44,10 +44,10 @@ def _film(config: RunConfig, run: Run | None, args: Namespace) -> None:
     if not 0 < seconds < math.inf:
         raise InputError(f"--seconds: must be above 0 and finite, not {seconds:g}")
     size = None if args.size is None else _size_of(args.size)
-    check_target(args.video)
+    check_target(args.video, bool(args.force))
     with open_player(config, run, args.actions == "random") as player:
         content = film(player, args.video, seconds, size)
-    Run(args.video.parent).write(args.video, content)
+    Run.write(args.video, content)
     print(f"Wrote {args.video}")
 
 

@@ -6,21 +6,14 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 
-import viser
-
 from gaitway.errors import InputError
 from gaitway.play.panel import Panel
 from gaitway.play.player import Player
 from gaitway.play.scenery import Scenery
+from gaitway.play.server import HOST, PrivateServer
 from gaitway.play.stage import Stage
 
-HOST = "127.0.0.1"
 _FRAME, _READING = 1 / 60, 0.15  # the least seconds between two pictures, and two readings
-
-
-class _PrivateServer(viser.ViserServer):
-    def request_share_url(self, verbose: bool = True) -> None:
-        """Any client may ask viser for a public tunnel, even with the button hidden."""
 
 
 def check_port(port: int) -> None:
@@ -36,7 +29,7 @@ def serve(player: Player, title: str, port: int, announce: Callable[[str], None]
     """Until interrupted. `announce` is given the page's address. Time passes only while watched."""
     stage = Stage(player)
     with redirect_stdout(None):  # viser has a banner, and a farewell
-        server = _PrivateServer(HOST, port, verbose=False)
+        server = PrivateServer(port)
     try:
         server.gui.configure_theme(
             control_layout="collapsible",

@@ -14,6 +14,7 @@ from gaitway.errors import InputError
 from gaitway.play.player import Player
 from gaitway.play.renderer import Renderer
 from gaitway.play.stage import Stage
+from gaitway.runs.outputs import check_replaceable, mark_of
 
 _SIZES = {".mp4": (960, 540), ".gif": (560, 316)}
 _RATE = 25  # frames a second, or as near as whole control steps allow
@@ -28,12 +29,11 @@ _TOUR = [
 """Commands, as shares of the most that training asks for in that direction."""
 
 
-def check_target(file: Path) -> None:
+def check_target(file: Path, force: bool) -> None:
     """Refuse now what would fail only after filming."""
     if file.suffix.lower() not in _SIZES:
         raise InputError(f"--video: {file} must end in .mp4 or .gif")
-    if file.is_dir() or not file.parent.is_dir():
-        raise InputError(f"--video: {file} must be a file in a folder that exists")
+    check_replaceable(file, "play", force)
 
 
 def film(player: Player, file: Path, seconds: float, size: tuple[int, int] | None = None) -> bytes:
@@ -74,6 +74,7 @@ def _gif(frames: Iterator[Image.Image], interval: float) -> bytes:
     palette = sample.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=1)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in kept)
     duration = 10 * round(100 * interval)  # a GIF counts in hundredths of a second
+    first.info["comment"] = mark_of("play")
     first.save(content, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
     return content.getvalue()
 
@@ -83,9 +84,11 @@ def _mp4(frames: Iterator[Image.Image], interval: float) -> bytes:
 
     first, content = next(frames), io.BytesIO()
     with av.open(content, "w", "mp4") as container:
+        container.metadata["comment"] = mark_of("play")
         rate = Fraction(1 / interval).limit_denominator(1000)
         stream = container.add_stream("h264", rate, {"crf": "20", "preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = first.width, first.height, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
         for frame in chain([first], frames):
             container.mux(stream.encode(av.VideoFrame.from_image(frame)))
         container.mux(stream.encode())

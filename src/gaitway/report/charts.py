@@ -5,7 +5,7 @@ Importing a plotting library would take longer than all of a report does.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -65,7 +65,7 @@ def chart(
 
     The values' axis takes in those of `reach` too.
     """
-    series = [one for one in series if len(one.x)]
+    series = [one for one in map(_finite, series) if len(one.x)]
     if not series:
         return None
     xs, ys = (np.concatenate([getattr(one, name) for one in series]) for name in "xy")
@@ -113,6 +113,11 @@ def colour(index: int) -> str:
 
 def key(name: str, look: str) -> Element:
     return tag("span.key", tag(f"i.{look}"), name)
+
+
+def _finite(series: Series) -> Series:
+    kept = np.isfinite(series.y)
+    return replace(series, x=series.x[kept], y=series.y[kept])
 
 
 def _around(values: np.ndarray) -> tuple[float, float]:

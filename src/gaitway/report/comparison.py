@@ -14,7 +14,6 @@ from gaitway.report.page import (
     document,
     duration,
     number,
-    opening,
     section,
     setting,
     table,
@@ -22,13 +21,14 @@ from gaitway.report.page import (
 )
 from gaitway.report.record import Record, differences
 from gaitway.runs import Run
+from gaitway.runs.outputs import check_replaceable
 
 
 def write_comparison(runs: Sequence[Run], file: Path, force: bool = False) -> list[Record]:
     """Without `force`, `file` must be new or an earlier comparison."""
     if not runs:
         raise InputError("name the runs to compare")
-    _check_replaceable(file, force)
+    check_replaceable(file, "compare", force)
     records = [Record(run) for run in {run.path.resolve(): run for run in runs}.values()]
     uses = Counter(record.name for record in records)
     for record in records:
@@ -42,23 +42,8 @@ def write_comparison(runs: Sequence[Run], file: Path, force: bool = False) -> li
         _curves(records),
         section("Settings in which they differ", "", _settings(records)),
     )
-    runs[0].write(file, content)
+    Run.write(file, content)
     return records
-
-
-def _check_replaceable(file: Path, force: bool) -> None:
-    if not file.parent.is_dir():
-        raise InputError(f"cannot write {file}: there is no folder {file.parent}")
-    if not file.exists():
-        return
-    if not file.is_file():
-        raise InputError(f"{file} is not a file. Give --out a name such as compare.html")
-    mark = opening("compare")
-    with file.open("rb") as stream:
-        if stream.read(len(mark)) != mark and not force:
-            raise InputError(
-                f"{file} exists, and is not a comparison. Choose another with --out, or add --force"
-            )
 
 
 def _keys(records: Sequence[Record]) -> list[Element]:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
 from gaitway.report.record import ABSENT
+from gaitway.runs.outputs import mark_of
 
 Child: TypeAlias = Element | str | None
 
@@ -31,11 +32,6 @@ def tag(selector: str, /, *children: Child, **attributes: Any) -> Element:
     return element
 
 
-def opening(command: str) -> bytes:
-    """How a page from this command begins, by which it knows its own."""
-    return f"<!doctype html>\n<!-- Written by gaitway {command} -->\n".encode()
-
-
 def document(command: str, title: str, *body: Child) -> bytes:
     head = tag(
         "head",
@@ -47,7 +43,8 @@ def document(command: str, title: str, *body: Child) -> bytes:
         tag("style", Path(__file__).with_name("style.css").read_text(encoding="utf-8")),
     )
     text = tostring(tag("html", head, tag("body", *body), lang="en"), "unicode", method="html")
-    return opening(command) + text.encode(errors="backslashreplace")
+    opening = f"<!doctype html>\n<!-- {mark_of(command)} -->\n"
+    return (opening + text).encode(errors="backslashreplace")
 
 
 def section(title: str, note: str, *content: Child) -> Element | None:

@@ -17,8 +17,7 @@ MOST_POINTS = 240
 
 class Record:
     def __init__(self, run: Run) -> None:
-        if not run.config_file.is_file():
-            raise InputError(f"{run.path} is not a run: it has no {run.config_file.name}")
+        run.check_exists()
         self.run, self.name = run, run.path.resolve().name
         saved = read_config(run.config_file)
         if not isinstance(saved.get("agent"), dict) or not saved.pop("format", None):
@@ -28,7 +27,7 @@ class Record:
         }
         self.learner = f"{self.settings['library']} {self.settings['algo']}"
         self.result, self.details = _read(run.eval_file), _read(run.details_file)
-        self.defaults, self.versions = _read(run.defaults_file), _read(run.path / "versions.json")
+        self.defaults, self.versions = _read(run.defaults_file), _read(run.versions_file)
         self.history = history = read_history(run.events_folder)
         self.iterations = int(history.iterations.max(initial=0))
         self.along = {"steps": self._steps().cumsum(), "seconds": history.seconds.cumsum()}

@@ -26,7 +26,9 @@ class DivergenceKeeper:
     """Follows an env that can save its state, one iteration at a time."""
 
     def __init__(self, run: Run, config: RunConfig, env: Env) -> None:
-        self._run, self._seed, self._count = run, ranks.seed_of(config.seed), 0
+        self._run, self._seed = run, ranks.seed_of(config.seed)
+        self._streak = 0
+        """Cases since the last iteration in which at least half of the episodes ended soundly."""
         self._env = env if isinstance(env, DirectEnv) else None
         if self._env:
             self._env.divergences.trail = Trail(self._env.registered)
@@ -38,10 +40,11 @@ class DivergenceKeeper:
         watch, count = env.divergences, episodes.endings["diverged"]
         trail, watch.trail = watch.trail, Trail(env.registered)
         cases = watch.pop()
+        if episodes.episodes:
+            self._streak = self._streak + count if 2 * count > episodes.episodes else 0
         if not count:
             return
         assert trail is not None
-        self._count += count
         if env.ran_out_of_room():  # which may end every world at once, and is mended
             watch.latest.zero_()
         since = max(int(env.steps) - max(env.max_episode_length, len(trail)), 0)
@@ -53,8 +56,7 @@ class DivergenceKeeper:
         counts, found = zip(*ranks.gathered((int((watch.latest > since).sum()), own)), strict=True)
         saved = next(each for some in found for each in some)
         case, worlds = Divergence(*saved["case"]), env.num_envs * len(counts)
-        is_overrun = 2 * sum(counts) > worlds and 2 * count > episodes.episodes
-        if is_overrun and self._count >= _FEWEST_TO_STOP:
+        if 2 * sum(counts) > worlds and self._streak >= _FEWEST_TO_STOP:
             self._write("stop", saved)
             raise GaitwayError(
                 f"most worlds diverge ({sum(counts)} of {worlds}), so training stopped in "

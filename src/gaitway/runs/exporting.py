@@ -78,7 +78,9 @@ def export(run: Run, best: bool = False) -> Path:
     ):
         run.restore(config, trainer, checkpoint)
         content = to_onnx(env, trainer.policy())
-    run.write(run.policy_file, content, [run.report_file, run.details_file, run.eval_file])
+    is_same = run.policy_file.is_file() and run.policy_file.read_bytes() == content
+    verdict = [run.report_file, run.details_file, run.eval_file]
+    run.write(run.policy_file, content, outdates=[] if is_same else verdict)
     return run.policy_file
 
 

@@ -41,7 +41,7 @@ class Run:
         self.best_file = self.checkpoint_file.with_name("best.pt")
         self.eval_file, self.events_folder = path / "eval.json", path / "events"
         self.defaults_file, self.details_file = path / "defaults.json", path / "details.json"
-        self.report_file = path / "report.html"
+        self.report_file, self.versions_file = path / "report.html", path / "versions.json"
         self.robot_folder, self.divergences_folder = path / "robot", path / "divergences"
 
     @staticmethod
@@ -75,18 +75,21 @@ class Run:
         """The versions that train it, and a copy of its robot."""
         versions = {"python": platform.python_version(), "platform": platform.platform()}
         packages = *_PACKAGES, *LIBRARIES[config.library].packages
-        self.write_json(self.path / "versions.json", versions | {x: version(x) for x in packages})
+        self.write_json(self.versions_file, versions | {x: version(x) for x in packages})
         keep_robot(config, self.robot_folder, self.write)
 
     def config(self) -> RunConfig:
         """With the run's copy of its robot, if the original is not there."""
         return with_robot_found(self.saved_config(), self.robot_folder)
 
-    def saved_config(self) -> RunConfig:
+    def check_exists(self) -> None:
         if not self.config_file.is_file():
             is_stub = self.path.is_dir() and any(map(_is_scrap, self.path.iterdir()))
             advice = ". If training was stopped as it began, give that command again" * is_stub
             raise InputError(f"{self.path} is not a run: it has no {self.config_file.name}{advice}")
+
+    def saved_config(self) -> RunConfig:
+        self.check_exists()
         if self.trust:
             return RunConfig.of(None, self.config_file)
         return open_untrusted(self.config_file)
@@ -119,12 +122,14 @@ class Run:
         finally:
             lock.release()
 
-    def write(self, file: Path, content: bytes, outdates: Sequence[Path] = ()) -> None:
+    @staticmethod
+    def write(file: Path, content: bytes, outdates: Sequence[Path] = ()) -> None:
         """The files that it `outdates` are deleted, once the new one is safely on the disk."""
         partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
         with writing(file):
             file.parent.mkdir(parents=True, exist_ok=True)
-            stream = partial.open("wb")
+            partial.unlink(missing_ok=True)  # a link of this name would lead out of the folder
+            stream = partial.open("xb")
             try:
                 with stream:
                     stream.write(content)
@@ -214,7 +219,7 @@ def writing(file: Path) -> Iterator[None]:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Make room" if is_full else "Make the folder writable, or copy it to one that is"
         raise GaitwayError(
-            f"cannot write {file}: {error.strerror}. What the run had saved is whole. {remedy}, "
+            f"cannot write {file}: {error.strerror}. What was saved before is whole. {remedy}, "
             "then go on"
         ) from None
 

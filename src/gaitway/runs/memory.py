@@ -23,11 +23,20 @@ def check_learner_fits(config: RunConfig, env: Env) -> None:
     else:
         steps = env.max_episode_length if config.algo == "grpo" else agent.horizon
         count, setting = env.num_envs * steps, "agent.num_envs"
-        each = 200 + 32 * sum(agent.hidden) // agent.minibatches
+        each = 200 + _activation_bytes(config)
         each += sum(x.numel() * (24 if x.is_floating_point() else 4) for x in seen)
     if count * each > (free := free_bytes()):
         what = f"the learner's {count:,} samples"
         raise InputError(f"{setting}: {shortage(what, count * each, free)}. Lower it")
+
+
+def _activation_bytes(config: RunConfig) -> int:
+    """For each sample of an iteration."""
+    agent = config.agent
+    if config.library != "gaitway" or agent.memory:  # a whole minibatch goes forward and back
+        return 32 * sum(agent.hidden) // agent.minibatches
+    # The update takes a few samples at a time. Only a critic or a reference sees all at once.
+    return 8 * max(agent.hidden, default=0) if config.algo == "ppo" or agent.grpo.kl else 0
 
 
 @contextmanager

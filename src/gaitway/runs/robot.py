@@ -26,9 +26,8 @@ def keep_robot(config: RunConfig, folder: Path, write: Callable[[Path, bytes], N
         write(folder / "files" / place, content)
     origin = {
         "file": str(file),
-        "checksum": zlib.crc32(file.read_bytes()),
+        "checksums": {str(path): _checksum(path) for path in copies},
         "copy": f"files/{next(iter(copies.values()))[0].as_posix()}",
-        "needs": list(map(str, copies)),
     }
     write(folder / _INDEX, json.dumps(origin, indent=2).encode())  # last, so the copy is whole
 
@@ -39,12 +38,14 @@ def with_robot_found(config: RunConfig, folder: Path) -> RunConfig:
         return config
     origin = _origin(folder / _INDEX)
     if origin.get("file") == str(file):
-        copy = folder / origin["copy"]
-        if lost := next((path for path in origin["needs"] if not Path(path).is_file()), None):
+        copy, checksums = origin["copy"], origin["checksums"]
+        if lost := next((path for path in checksums if not path.is_file()), None):
             _say(f"{lost} is not there, so the run's copy of the robot is used: {copy}")
             return config.changed({"robot.file": copy.absolute()})
-        if zlib.crc32(file.read_bytes()) != origin["checksum"]:
-            _say(f"{file} has changed since training. The robot as it was then is {copy}")
+        for path, checksum in checksums.items():
+            if checksum not in (None, _checksum(path)):
+                _say(f"{path} has changed since training. The robot as it was then is {copy}")
+                break
     elif not file.is_file():
         raise InputError(
             f"the robot's file {file} is not there, and the run has no copy of it. "
@@ -58,13 +59,23 @@ def _file_of(config: RunConfig) -> Path | None:
     return file if isinstance(file, Path) else None
 
 
+def _checksum(file: Path) -> int:
+    return zlib.crc32(file.read_bytes())
+
+
 def _origin(index: Path) -> dict[str, Any]:
     try:
         origin = json.loads(index.read_bytes())
-        return {key: origin[key] for key in ("file", "checksum", "copy", "needs")}
+        # An older index has the checksum of the robot's own file alone.
+        sums = origin.get("checksums") or (
+            dict.fromkeys(origin["needs"]) | {origin["file"]: origin["checksum"]}
+        )
+        checksums = {Path(path): checksum for path, checksum in sums.items()}
+        copy = index.parent / origin["copy"]
+        return {"file": origin["file"], "copy": copy, "checksums": checksums}
     except FileNotFoundError:
         return {}
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{index} is damaged. Delete it, to use the robot's own file") from None
 
 

@@ -29,8 +29,8 @@ def open_untrusted(file: Path) -> RunConfig:
         config = stock.with_file(file, content)
     known = set(_passed_on(stock))
     for path, text in _passed_on(config):
-        # Libraries take a dot or a colon for a module's name, a lambda, or a file to unpickle.
-        if (path, text) not in known and ("." in text or ":" in text):
+        # Libraries take such text for a module's name, a lambda, or a file to unpickle.
+        if (path, text) not in known and set(text) & set(".:/\\"):
             with at(str(file), separator=": "), at(path):
                 raise refusal(text)
     return config
