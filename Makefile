@@ -44,7 +44,7 @@ docs: $(VENV)/.installed-dev
 animation: $(VENV)/.installed-dev
 	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && \
 		$(BIN)/gaitway train velocity --out "$$folder/run" && \
-		$(BIN)/gaitway play "$$folder/run" --video docs/walk.gif --seconds 7 --size 528x296
+		$(BIN)/gaitway play "$$folder/run" --video docs/walk.gif --force --seconds 7 --size 528x296
 
 bench: $(VENV)/.installed-dev $(ENVPOOL) $(VENV)/isaaclab-3.0.0 isaaclab mjlab \
 		$(VENV)/unilab/.installed
