@@ -18,7 +18,8 @@ from gaitway.rl.policy import Policy
 
 Report = Callable[[dict[str, float]], None]
 
-_RATE_LIMITS = (1e-6, 1e-2)
+# A solved task gives little KL, so the rate climbs. Much above this, one update can undo it all.
+_LEAST_RATE, _MOST_RATE = 1e-6, 3e-3
 _RATE_CHANGE = 1.5  # at most, per iteration
 
 
@@ -82,7 +83,8 @@ class Trainer(ABC):
         if self.agent.target_kl is None:
             return self.scheduled(rate)
         change = math.sqrt(self.agent.target_kl * self._share() / (abs(kl) + 1e-12))
-        return _clamp(rate * _clamp(change, 1 / _RATE_CHANGE, _RATE_CHANGE), *_RATE_LIMITS)
+        rate *= _clamp(change, 1 / _RATE_CHANGE, _RATE_CHANGE)
+        return _clamp(rate, _LEAST_RATE, max(_MOST_RATE, self.agent.learning_rate))
 
     def scheduled(self, rate: float) -> float:
         """The next iteration's value of a learning rate that does not follow the KL."""
