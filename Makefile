@@ -19,9 +19,10 @@ test: $(VENV)/.installed-dev $(OLDER_RSL_RL) $(ENVPOOL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PYTHONPATH=$(ENVPOOL) $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONPATH=$(ENVPOOL) $(BIN)/pytest -n 2 --dist loadfile
 	for folder in $(OLDER_RSL_RL); do \
-		PYTHONPATH=$$folder $(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
+		OMP_NUM_THREADS=1 PYTHONPATH=$$folder \
+			$(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
 	done
 
 test-simulators: $(SIMULATORS:%=test-%)

@@ -1,6 +1,8 @@
+import gc
 import os
 import subprocess
 import sys
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 import torch
 from hypothesis import settings
 from replay import as_on_a_gpu
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from gaitway.cli.main import main
 from gaitway.policy import Controller
@@ -19,7 +22,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_onnx_registry():
+    """Torch spends a second of every export on building the same table of operators."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ONNXRegistry, "from_torchlib", cache(ONNXRegistry.from_torchlib))
+        yield
+
+
 def pytest_collection_modifyitems(items):
+    gc.freeze()  # what was imported, which every full collection would search again
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))

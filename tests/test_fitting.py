@@ -80,11 +80,11 @@ class Pictured(Counter):
     ("kind", "actions", "rows", "settings"),
     [
         (Counter, spaces.Box(-1, 1, (3,)), 50, {"activation": "silu"}),
-        (Counter, spaces.Box(-1, 1, (3,)), 2500, {"activation": "elu"}),  # in three parts
+        (Counter, spaces.Box(-1, 1, (3,)), 4500, {"activation": "elu"}),  # in three parts
         (Counter, spaces.MultiDiscrete([2, 4]), 50, {"activation": "relu"}),
         (Counter, spaces.Discrete(3), 50, {"hidden": ()}),
         (Counter, spaces.Box(-1, 1, (2,)), 9, {"activation": "tanh", "memory": "lstm"}),
-        (Pictured, spaces.Box(-1, 1, (2,)), 1100, {"cnn": ((3, 4, 3),)}),
+        (Pictured, spaces.Box(-1, 1, (2,)), 2100, {"cnn": ((3, 4, 3),)}),
     ],
 )
 def test_gradients_and_losses_are_autograds(kind, actions, rows, settings):
@@ -192,10 +192,10 @@ def test_the_networks_learn_side_by_side_as_they_do_in_turn():
     before, found = helpers(), []
     for threads in 1, 2:
         with torch_threads(threads):
-            found.append(trained(2, hidden=(256, 256), optimizer="kfac"))
+            found.append(trained(2, hidden=(256, 256), horizon=48, optimizer="kfac"))
             assert torch.get_num_threads() == threads
     assert_alike(*found)
-    assert found[1]._crew._helper._threads
+    assert found[1].crew._helper._threads
     found[1].close()
     assert helpers() <= before
 

@@ -12,10 +12,17 @@ from torch import Tensor, nn
 from gaitway.rl.networks import Network
 
 _aten = torch.ops.aten
+
+
+def _elu_(z: Tensor) -> Tensor:
+    """Torch's own takes half as long again on a CPU."""
+    return z.clamp_(min=z.clamp(max=0).exp_().sub_(1)) if z.is_cpu else nn.functional.elu_(z)
+
+
 # Each activation, which may overwrite its argument `z`, and the slope before it from that after.
 _RULES: dict[type, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]] = {
     nn.SiLU: (nn.functional.silu, _aten.silu_backward.default),
-    nn.ELU: (nn.functional.elu_, lambda slope, z: _aten.elu_backward(slope, 1, 1, 1, True, z)),
+    nn.ELU: (_elu_, lambda slope, z: _aten.elu_backward(slope, 1, 1, 1, True, z)),
     nn.ReLU: (torch.relu_, lambda slope, z: _aten.threshold_backward(slope, z, 0)),
     nn.Tanh: (torch.tanh_, _aten.tanh_backward.default),
 }

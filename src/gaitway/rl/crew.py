@@ -12,13 +12,13 @@ from gaitway.env.devices import torch_threads
 Result = TypeVar("Result")
 
 # In products of a forward pass. Below these, passing the work on costs more than it saves.
-_FOR_A_JOB_APART, _FOR_EACH_THREAD = 3e6, 3e7
+_FOR_A_JOB_APART, _FOR_EACH_THREAD = 2e7, 4e6
 
 
 class Crew:
-    """The actor and the critic share nothing, so each on a core of its own never waits.
+    """The actor and the critic share nothing, so each may have half of the cores to itself.
 
-    That is nearly twice as fast as one core. Sharing out each small product is not.
+    Small ones take turns with all of them, or they would spend their time waiting for the GIL.
     """
 
     def __init__(self, device: torch.device) -> None:

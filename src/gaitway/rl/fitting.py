@@ -11,7 +11,7 @@ from gaitway.config import Agent
 from gaitway.rl.adam import FlatAdam
 from gaitway.rl.backprop import Backprop, write
 from gaitway.rl.kfac import Kfac
-from gaitway.rl.networks import Actor, Network
+from gaitway.rl.networks import CACHED, Actor, Network
 
 Columns: TypeAlias = dict[str, Tensor]
 """An update's tensors, by sample or, for a memory, over (envs, steps). A "…_state" is by env.
@@ -21,7 +21,6 @@ Only what is in the "mask" counts, if there is one.
 
 _FARTHEST = 5.0  # in log-probability, from the reference
 _SURVEYED = 512  # samples
-_CACHED = 1024  # samples at a time, so that a CPU finds their activations in its cache
 
 
 class Fit(ABC):
@@ -66,8 +65,8 @@ class Fit(ABC):
                 for rows in order.tensor_split(batches):
                     sums: list[Tensor] | None = [] if epoch == len(orders) - 1 else None
                     parts: Sequence[Tensor] = [rows]
-                    if is_cut and len(rows) > _CACHED:
-                        parts = rows.tensor_split(-(-len(rows) // _CACHED))
+                    if is_cut and len(rows) > CACHED:
+                        parts = rows.tensor_split(-(-len(rows) // CACHED))
                     for index, part in enumerate(parts):
                         self._pass(columns, part, index > 0, sums)
                     count = columns["mask"][rows].sum() if "mask" in columns else len(rows) * steps

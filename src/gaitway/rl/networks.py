@@ -17,6 +17,8 @@ from gaitway.rl.pixels import Pixels, past_pixels
 from gaitway.rl.policy import Likeliest
 
 ACTIVATIONS = {"silu": nn.SiLU, "elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
+CACHED = 2048
+"""Samples at a time, so that a CPU finds their activations in its cache."""
 
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -282,9 +284,9 @@ class Critic(Network):
         Also returns the state that the next step starts with.
         """
         if self.memory is None and ended.is_cpu:  # most steps lead to the next one's input
-            own, is_new = self.replay(inputs, None, None), ended.clone()
+            own, is_new = self._in_parts(inputs.flatten(0, 1)).view(*ended.shape, 1), ended.clone()
             onward, is_new[-1] = own.roll(-1, 0), True
-            onward[is_new] = self.replay(finals[is_new], None, None)
+            onward[is_new] = self._in_parts(finals[is_new])
             outputs = own, onward
         elif self.memory is None:
             outputs = self.replay(inputs, None, None), self.replay(finals, None, None)
@@ -297,3 +299,6 @@ class Critic(Network):
             x[..., 0] * self.returns.deviation + self.returns.mean for x in outputs
         )
         return values, final_values, state
+
+    def _in_parts(self, rows: Tensor) -> Tensor:
+        return torch.cat([self.replay(part, None, None) for part in rows.split(CACHED)])

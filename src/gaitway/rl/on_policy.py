@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gaitway import ranks
 from gaitway.env import Observations
-from gaitway.env.devices import one_torch_thread
+from gaitway.env.devices import one_torch_thread, torch_threads
 from gaitway.env.transfer import moved
 from gaitway.rl.crew import Crew
 from gaitway.rl.fitting import Columns, Fit, PolicyFit
@@ -35,7 +35,7 @@ class OnPolicy(Trainer):
     def build(self) -> None:
         # Everything random is drawn on the CPU, so a checkpoint can move between devices.
         self._generator = torch.Generator()
-        self._crew = Crew(self.device)
+        self.crew = Crew(self.device)
         self.fits: list[Fit] = []
         self.acting = Replayed("The policy", self._act, self.device)
         self.updating = Replayed("The update", self._descend, self.device)
@@ -58,7 +58,7 @@ class OnPolicy(Trainer):
 
     def iterate(self) -> dict[str, float]:
         start = time.perf_counter()
-        with torch.no_grad(), one_torch_thread():
+        with torch.no_grad():
             samples = self.collect()
         return {"time/collect": time.perf_counter() - start} | self.update(samples)
 
@@ -66,6 +66,7 @@ class OnPolicy(Trainer):
     def collect(self) -> Samples:
         """One iteration's samples, with their "advantages"."""
 
+    @torch_threads(1)  # or idle workers would spin on the cores that physics needs
     def roll(self, count: int, goes_on: Watch) -> Samples:
         """Run the policy for `count` steps of every env, or until `goes_on` says no."""
         env, actor, frame = self.env, self.actor, self.frame
@@ -162,7 +163,7 @@ class OnPolicy(Trainer):
 
     def _each_fit(self, columns: Columns, job: Callable[[Fit], Any]) -> list[Any]:
         work = self.fits[0].work * columns["log_probs"].numel() / self._batches
-        return self._crew.run([partial(job, fit) for fit in self.fits], work)
+        return self.crew.run([partial(job, fit) for fit in self.fits], work)
 
     def parts(self) -> dict[str, Any]:
         """What is saved through its own `state_dict`."""
@@ -190,4 +191,4 @@ class OnPolicy(Trainer):
         return Policy(self.frame, self.actor, self.actor.state_size)
 
     def close(self) -> None:
-        self._crew.close()
+        self.crew.close()

@@ -8,7 +8,7 @@ from torch import Tensor
 from gaitway.env import Observations
 from gaitway.env.tree import concatenate
 from gaitway.rl.fitting import ValueFit
-from gaitway.rl.networks import Critic, moments
+from gaitway.rl.networks import CACHED, Critic, moments
 from gaitway.rl.on_policy import OnPolicy, Samples
 
 
@@ -46,14 +46,18 @@ class PPO(OnPolicy):
         self.states["critic"] = self.blank_state(self.critic)
 
     def collect(self) -> Samples:
-        agent, critic = self.agent, self.critic
         steps: list[tuple[Observations, Observations]] = []
 
         def keep(obs: Observations, final_obs: Observations, *flags: Tensor) -> bool:
             steps.append((obs, final_obs))
             return True
 
-        samples = self.roll(agent.horizon, keep)
+        samples = self.roll(self.agent.horizon, keep)
+        work = self.fits[-1].work * min(self.samples, CACHED)
+        return self.crew.run([lambda: self._valued(samples, steps)], work)[0]
+
+    def _valued(self, samples: Samples, steps: list[tuple[Observations, Observations]]) -> Samples:
+        agent, critic = self.agent, self.critic
         seen, finals = map(self._critic_inputs, zip(*steps, strict=True))
         samples["critic_input"], samples["critic_state"] = seen, self.states["critic"]
         values, final_values, self.states["critic"] = critic.values(
