@@ -26,7 +26,8 @@ settings.load_profile("seeded")
 def one_onnx_registry():
     """Torch spends a second of every export on building the same table of operators."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ONNXRegistry, "from_torchlib", cache(ONNXRegistry.from_torchlib))
+        built = cache(ONNXRegistry.from_torchlib)
+        patch.setattr(ONNXRegistry, "from_torchlib", staticmethod(built))
         yield
 
 
