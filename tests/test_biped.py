@@ -79,7 +79,7 @@ def test_the_robot_chooses_the_budget_and_the_user_has_the_last_word(file, go1, 
     four = RunConfig.of("velocity").changed({"robot.file": go1})
     two = four.changed({"robot.file": file})
     assert (four.task.robot.func, two.task.robot.func) == (Quadruped, Biped)
-    assert two.agent.iterations > four.agent.iterations == 180
+    assert two.agent.iterations > four.agent.iterations == 200
     assert two.changed({"robot.file": go1}) == four
     (tmp_path / "short.yaml").write_text("task: velocity\nagent: {iterations: 150}")
     short = RunConfig.of(None, tmp_path / "short.yaml").changed({"robot.file": file})
