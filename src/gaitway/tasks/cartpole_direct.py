@@ -10,7 +10,10 @@ from gaitway.env.timing import substeps_in
 from gaitway.managers import DirectTask
 from gaitway.rows import put
 
-AGENT = Agent(iterations=60, horizon=48, hidden=(32, 32), initial_std=0.5, target_kl=0.008)
+# Without the entropy bonus the cart stays so near the centre that the policy forgets the rest.
+AGENT = Agent(
+    iterations=60, horizon=48, hidden=(32, 32), initial_std=0.5, entropy=0.005, target_kl=0.008
+)
 
 _GRAVITY, _CART_MASS, _POLE_MASS, _HALF_LENGTH = 9.81, 1.0, 0.1, 0.5
 
