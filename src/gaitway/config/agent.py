@@ -84,7 +84,7 @@ class Agent:
     entropy: float = 0.0
     """Weight of the entropy bonus."""
     optimizer: Literal["adam", "kfac"] = "adam"
-    """K-FAC, in gaitway's own learners, needs fewer samples and a higher `learning_rate`."""
+    """K-FAC, in gaitway's own learners, needs fewer steps and a higher `learning_rate`."""
     learning_rate: float = 1e-3
     target_kl: float | None = 0.02
     """The learning rate adapts to keep each update near this. With null it stays fixed."""

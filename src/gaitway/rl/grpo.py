@@ -11,6 +11,7 @@ from gaitway.config import at
 from gaitway.env import Observations
 from gaitway.errors import InputError
 from gaitway.rl.on_policy import OnPolicy, Samples
+from gaitway.rl.saved import load_saved
 from gaitway.rows import maybe_any
 
 _GENTLER = 100
@@ -39,7 +40,7 @@ def read_reference(path: Path) -> dict[str, Any]:
     if not file.is_file():
         raise InputError(f"there is no file {file}")
     try:
-        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        checkpoint = load_saved(file)
         checkpoint["learner"]["actor"]
     except Exception:  # torch raises many kinds, by where the file is broken
         raise InputError(f"{file} is no checkpoint of gaitway's PPO or GRPO") from None

@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import shlex
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -20,6 +19,7 @@ import torch
 from gaitway.config import at
 from gaitway.errors import GaitwayError, InputError, UntrustedError
 from gaitway.rl import LIBRARIES, Trainer
+from gaitway.rl.saved import load_saved
 from gaitway.runs.config import RunConfig
 from gaitway.runs.robot import keep_robot, with_robot_found
 from gaitway.runs.trust import open_untrusted
@@ -195,10 +195,7 @@ class Run:
 def read_saved(file: Path, remedy: str) -> dict[str, Any]:
     """Tensors and numbers. A file that holds any other object is refused, and none of it is run."""
     try:
-        with zipfile.ZipFile(file) as archive:  # torch writes checksums, and does not read them
-            if archive.testzip():
-                raise zipfile.BadZipFile
-        saved = torch.load(file, map_location="cpu", weights_only=True)
+        saved = load_saved(file)
         found = saved["format"]
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
