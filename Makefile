@@ -2,28 +2,30 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-OLDER_RSL_RL := $(VENV)/rsl-rl-5.4.2 $(VENV)/rsl-rl-5.5.2
+OLDER_RSL_RL := 5.4.2 5.5.2
 ENVPOOL := $(VENV)/envpool-1.2.5
 
 # The simulators cannot share an environment. Isaac Lab needs Python 3.12.
 SIMULATORS := isaaclab mjlab maniskill
 PYTHON_3_12 ?= python3.12
 
-.PHONY: walk test test-simulators $(SIMULATORS) format docs animation bench gpu
+.PHONY: walk test test-main test-simulators $(SIMULATORS) format docs animation bench gpu
 
 # make walk ROBOT=path/to/robot.xml trains another robot.
 walk: $(VENV)/.installed
 	$(BIN)/gaitway train velocity $(if $(ROBOT),--robot "$(ROBOT)")
 
-test: $(VENV)/.installed-dev $(OLDER_RSL_RL) $(ENVPOOL)
+test: test-main $(OLDER_RSL_RL:%=test-rsl-rl-%)
+
+# Two workers, whose spare torch threads would spin on each other's core.
+test-main: $(VENV)/.installed-dev $(ENVPOOL)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 PYTHONPATH=$(ENVPOOL) $(BIN)/pytest -n 2 --dist loadfile
-	for folder in $(OLDER_RSL_RL); do \
-		OMP_NUM_THREADS=1 PYTHONPATH=$$folder \
-			$(BIN)/pytest -k "rsl_rl and not sac and not sigterm" || exit; \
-	done
+	OMP_NUM_THREADS=1 PYTHONPATH=$(ENVPOOL) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+$(OLDER_RSL_RL:%=test-rsl-rl-%): test-rsl-rl-%: $(VENV)/rsl-rl-% $(VENV)/.installed-dev
+	PYTHONPATH=$< $(BIN)/pytest -k "rsl_rl and not sac and not sigterm"
 
 test-simulators: $(SIMULATORS:%=test-%)
 

@@ -67,7 +67,7 @@ class Peer:
 
     def _answer(self):
         if not (line := self._process.stdout.readline()):
-            raise PeerError(self._log.read_text()[-2000:])
+            raise PeerError(f"exit code {self._process.wait()}\n{self._log.read_text()[-2000:]}")
         return float(line)
 
 

@@ -32,7 +32,8 @@ AT_4, AT_5 = {"physics_dt": 0.004}, {"physics_dt": 0.005}
 AT_120_HZ = ({"physics_dt": 1 / 120, "control_dt": 1 / 60},)
 CASES = [
     *(Case("velocity", num_envs) for num_envs in (64, 1024, 4096)),
-    Case("velocity", 1024, ("envpool", "Go1JoystickFlatTerrain-v1"), (AT_4,)),
+    # EnvPool loads the robot's meshes once for each env.
+    Case("velocity", 128, ("envpool", "Go1JoystickFlatTerrain-v1"), (AT_4,)),
     Case("velocity", 1024, ("unilab", "go2_joystick_flat"), ({}, WHOLE)),
     Case("velocity", 256, ("mjlab", "Mjlab-Velocity-Flat-Unitree-Go1"), (AT_5, AT_5 | WHOLE)),
     Case("ant", 1024, ("envpool", "Ant-v5")),

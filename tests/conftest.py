@@ -21,6 +21,8 @@ from gaitway.runs.exporting import to_onnx
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+LONGEST = {"cli", "learners", "library_runs", "manipulation", "ranks", "walking", "warp"}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def one_onnx_registry():
@@ -33,6 +35,8 @@ def one_onnx_registry():
 
 def pytest_collection_modifyitems(items):
     gc.freeze()  # what was imported, which every full collection would search again
+    # Workers take files in this order. With the longest first, they finish together.
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))

@@ -120,6 +120,7 @@ def test_a_seed_repeats_across_processes_and_a_resume_is_exact(command, tmp_path
     (tmp_path / "busy.json").write_text(json.dumps(BUSY))
     train = "train", "velocity", "--config", "busy.json", "--num-envs=32"
     train += ("agent.schedule=constant",)  # or the rates would depend on --iterations
+    train += ("solved.func=survives",)  # the walk test would take most of the time
     for args in (
         (*train, "--iterations=5", "--out=whole"),
         (*train, "--iterations=2", "--out=parts"),
