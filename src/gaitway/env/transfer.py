@@ -5,15 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaitway.env.tree import tree_map
+from gaitway.env.tree import leaves, tree_map
 
 _ALIGNMENT = 8  # bytes, of the widest dtype
 
 
 def tensors_of(tree: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    tree_map(found.append, tree)
-    return found
+    return [tensor for _, tensor in leaves(tree)]
 
 
 def copy_into(target: Any, source: Any) -> None:
